@@ -1,0 +1,1 @@
+"""The `cdlgan` command and the Python client."""

@@ -1,0 +1,1 @@
+"""Train image GANs."""

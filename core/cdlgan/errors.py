@@ -1,0 +1,41 @@
+"""Failures that a user can mend. Running the same job again would fail the same way."""
+
+from typing import NamedTuple
+
+
+class CdlganError(Exception):
+    """The message names the cause and the mend, and is fit to show to a user."""
+
+
+class Problem(NamedTuple):
+    field: str
+    message: str
+
+
+class SpecError(CdlganError):
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "; ".join(f"{field}: {text}" if field else text for field, text in self.problems)
+
+
+class DatasetError(CdlganError):
+    """Pictures cannot be imported, or a stored dataset cannot be opened."""
+
+
+class CheckpointError(CdlganError):
+    """A checkpoint is damaged, too new, or from another run."""
+
+
+class DeviceError(CdlganError):
+    """The device that the spec names is not on this machine."""
+
+
+class ScoreError(CdlganError):
+    """A score cannot be computed truthfully."""
+
+
+class DivergedError(CdlganError):
+    """A loss or a weight stopped being finite."""

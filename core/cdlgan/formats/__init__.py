@@ -1,0 +1,1 @@
+"""How datasets, checkpoints and events are stored. Nothing here loads torch."""

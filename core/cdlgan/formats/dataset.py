@@ -1,0 +1,91 @@
+"""A stored dataset: `dataset.json`, `labels.npy` if it has classes, and shards of pixels."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from cdlgan.errors import DatasetError
+
+FORMAT_VERSION = 1
+RESOLUTIONS = (16, 32, 64, 128, 256)
+INFO_FILE = "dataset.json"
+LABELS_FILE = "labels.npy"
+
+
+class Skipped(BaseModel):
+    file: str
+    reason: str
+
+
+class DatasetInfo(BaseModel):
+    format_version: int = FORMAT_VERSION
+    images: int
+    resolution: int
+    channels: int
+    dtype: Literal["uint8", "float32"] = "uint8"
+    """Pictures are uint8. One-dimensional data is float32, with resolution and channels 1."""
+    classes: list[str] = []
+    sha256: str
+    """Covers pixels, labels and shape. Images are stored in an order that depends only on those."""
+    shard_images: int
+    """Images in every shard but the last."""
+    skipped: list[Skipped] = []
+    notes: list[str] = []
+    """Choices that the import made, such as the resolution."""
+
+    @property
+    def is_pictures(self) -> bool:
+        return self.dtype == "uint8"
+
+    @property
+    def shard_files(self) -> list[str]:
+        return [f"images-{index:05d}.npy" for index in range(-(-self.images // self.shard_images))]
+
+    @property
+    def files(self) -> list[str]:
+        return [*self.shard_files, *([LABELS_FILE] if self.classes else []), INFO_FILE]
+
+
+class Images(Protocol):
+    """Anything that can be trained on or scored."""
+
+    @property
+    def info(self) -> DatasetInfo: ...
+
+    def take(self, indices: NDArray[np.int64]) -> NDArray[Any]:
+        """A fresh array, N × H × W × C."""
+
+
+class Dataset:
+    def __init__(
+        self, info: DatasetInfo, shards: Sequence[NDArray[Any]], labels: NDArray[np.int64] | None
+    ) -> None:
+        self.info, self.shards, self.labels = info, shards, labels
+
+    @classmethod
+    def open(cls, folder: Path) -> "Dataset":
+        """Memory-maps the shards."""
+        try:
+            info = DatasetInfo.model_validate_json((folder / INFO_FILE).read_bytes())
+            if info.format_version > FORMAT_VERSION:
+                raise DatasetError(f"{folder} was written by a newer cdlgan. Upgrade to open it.")
+            shards = [np.asarray(np.load(folder / name, "r")) for name in info.shard_files]
+            labels = np.load(folder / LABELS_FILE) if info.classes else None
+        except (OSError, ValueError, EOFError) as error:
+            raise DatasetError(f"{folder} is not a whole dataset: {error}") from error
+        return cls(info, shards, labels)
+
+    def __len__(self) -> int:
+        return self.info.images
+
+    def take(self, indices: NDArray[np.int64]) -> NDArray[Any]:
+        shard_of, row_of = np.divmod(indices, self.info.shard_images)
+        taken = np.empty((len(indices), *self.shards[0].shape[1:]), self.info.dtype)
+        for shard in np.unique(shard_of):
+            wanted = shard_of == shard
+            taken[wanted] = self.shards[shard][row_of[wanted]]
+        return taken

@@ -1,0 +1,95 @@
+"""What a running job tells whoever started it. Each event is one line of JSON."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter
+
+
+class Started(BaseModel):
+    type: Literal["started"] = "started"
+    step: int
+    device: str
+    precision: str
+    ranks: int
+
+
+class Warned(BaseModel):
+    type: Literal["warning"] = "warning"
+    message: str
+
+
+class Progress(BaseModel):
+    """About once a second. `step` counts samples or images in jobs that do not train."""
+
+    type: Literal["progress"] = "progress"
+    step: int
+    total: int
+    images_per_second: FiniteFloat | None = None
+    eta_seconds: FiniteFloat | None = None
+
+
+class Working(BaseModel):
+    """Work other than steps is advancing, such as scoring. It is no stall."""
+
+    type: Literal["working"] = "working"
+    activity: str
+    done: int
+    total: int
+
+
+class Metrics(BaseModel):
+    type: Literal["metrics"] = "metrics"
+    step: int
+    values: dict[str, FiniteFloat]
+
+
+class ScoreReport(BaseModel):
+    """Scores, with all that is needed to tell whether two may be compared."""
+
+    scores: dict[str, FiniteFloat]
+    extractor: str
+    extractor_sha256: str | None
+    reference_sha256: str
+    samples: int
+    reference_samples: int
+
+
+class Scored(BaseModel):
+    type: Literal["scored"] = "scored"
+    step: int
+    report: ScoreReport
+
+
+class FileWritten(BaseModel):
+    """The file is whole, and the job will not read it again."""
+
+    type: Literal["file"] = "file"
+    role: Literal["grid", "checkpoint", "model", "samples"]
+    step: int
+    path: Path
+    best: bool = False
+    """A checkpoint with the best score so far."""
+
+
+class TrainResult(BaseModel):
+    step: int
+    finished: bool
+    """False if the run was asked to stop, and left a checkpoint at `step`."""
+    device: str
+    scores: dict[str, FiniteFloat] = {}
+    score_report: ScoreReport | None = None
+    best_step: int | None = None
+    weights_sha256: str | None = None
+    train_seconds: FiniteFloat
+    warmup_seconds: FiniteFloat
+
+
+Event = Started | Warned | Progress | Working | Metrics | Scored | FileWritten
+EventSink = Callable[[Event], None]
+EVENTS: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
+
+
+def ignore(event: Event) -> None:
+    """The sink of a caller who wants no events."""

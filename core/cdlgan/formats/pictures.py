@@ -1,0 +1,60 @@
+"""Arrays of samples as PNG files."""
+
+import io
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+
+_SMALLEST_TILE = 64
+_GAP = 2
+
+
+def png(pixels: NDArray[np.uint8]) -> bytes:
+    """One H × W × C picture."""
+    buffer = io.BytesIO()
+    picture = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+    picture.save(buffer, "PNG", compress_level=3)
+    return buffer.getvalue()
+
+
+def grid_png(samples: NDArray[Any]) -> bytes:
+    """N × H × W × C pictures as a square grid, or one-dimensional samples as a histogram."""
+    if samples.dtype != np.uint8:
+        return _histogram_png(samples.ravel())
+    zoom = max(1, _SMALLEST_TILE // samples.shape[1])
+    tiles = samples.repeat(zoom, axis=1).repeat(zoom, axis=2)
+    columns = math.ceil(math.sqrt(len(tiles)))
+    rows = math.ceil(len(tiles) / columns)
+    padding = ((0, rows * columns - len(tiles)), (0, _GAP), (0, _GAP), (0, 0))
+    tiles = np.pad(tiles, padding, constant_values=128)
+    side, channels = tiles.shape[1], tiles.shape[3]
+    sheet = tiles.reshape(rows, columns, side, side, channels).swapaxes(1, 2)
+    return png(sheet.reshape(rows * side, columns * side, channels)[:-_GAP, :-_GAP])
+
+
+def _histogram_png(values: NDArray[Any]) -> bytes:
+    """Bars for the samples, under the density of N(0, 1)."""
+    width, height, axis, reach, top = 640, 400, 376, 4.0, 0.6
+
+    def point(x: float, density: float) -> tuple[float, float]:
+        return (x + reach) / (2 * reach) * width, axis * (1 - min(density, top) / top)
+
+    picture = Image.new("RGB", (width, height), "white")
+    draw = ImageDraw.Draw(picture)
+    counts, edges = np.histogram(values, bins=64, range=(-reach, reach))
+    for count, left, right in zip(counts, edges, edges[1:], strict=False):
+        density = count / len(values) / (right - left)
+        draw.rectangle([point(left, density), point(right, 0)], fill="#7aa6d6", outline="white")
+    curve = [
+        point(x, math.exp(-x * x / 2) / math.sqrt(math.tau))
+        for x in np.linspace(-reach, reach, 200)
+    ]
+    draw.line(curve, fill="#c2410c", width=2)
+    draw.line([(0, axis), (width, axis)], fill="black")
+    for tick in range(-3, 4):
+        draw.text((point(tick, 0)[0], axis + 12), str(tick), fill="black", anchor="mm")
+    draw.text((8, 8), "bars: samples    line: N(0, 1)", fill="black")
+    return png(np.asarray(picture))

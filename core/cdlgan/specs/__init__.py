@@ -1,0 +1,21 @@
+"""Typed job specs. Nothing here loads torch."""
+
+from cdlgan.errors import CdlganError, Problem, SpecError
+from cdlgan.specs.jobs import EvaluateSpec, SampleSpec
+from cdlgan.specs.parse import JobSpec, parse_spec, validate
+from cdlgan.specs.scoring import Scoring
+from cdlgan.specs.train import Resources, TrainSpec
+
+__all__ = [
+    "CdlganError",
+    "EvaluateSpec",
+    "JobSpec",
+    "Problem",
+    "Resources",
+    "SampleSpec",
+    "Scoring",
+    "SpecError",
+    "TrainSpec",
+    "parse_spec",
+    "validate",
+]

@@ -1,0 +1,101 @@
+"""What every spec shares: no unknown fields, forgiving spelling, and errors with the mend."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Annotated, Any, NoReturn, get_args
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import InitErrorDetails, PydanticCustomError
+
+
+def refuse(field: str, message: str) -> NoReturn:
+    """Fail validation at `field`, a dotted path from the model being validated."""
+    error = PydanticCustomError("refused", "{message}", {"message": message})
+    details = InitErrorDetails(type=error, loc=tuple(field.split(".")), input=None)
+    raise ValidationError.from_exception_data("spec", [details])
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `known`, or else lists them."""
+    known = list(known)
+    word = word[:100].lower()
+    by_last_part = {path.rpartition(".")[2]: path for path in reversed(known)}
+    if close := difflib.get_close_matches(word, by_last_part, n=1):
+        return f"Did you mean '{by_last_part[close[0]]}'?"
+    if choices := [path for path in known if "." not in path]:
+        return f"Choose from: {', '.join(choices)}."
+    return "Remove it."
+
+
+def plain_spelling(value: Any) -> Any:
+    """`SNGAN` and `WGAN_GP` mean `sngan` and `wgan-gp`."""
+    return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
+
+
+def choose(field: str, value: Any, known: Iterable[str]) -> str:
+    """The member of `known` that `value` spells."""
+    known = list(known)
+    for name in known:
+        if plain_spelling(name) == plain_spelling(value):
+            return name
+    shown = ascii(value)[:60]
+    refuse(field, f"{shown} is not a known {field}. {suggestion(shown.strip(chr(39)), known)}")
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("Give a number, not true or false.")
+    return value
+
+
+Spelled = BeforeValidator(plain_spelling)
+Integer = Annotated[int, BeforeValidator(_not_boolean)]
+Number = Annotated[float, BeforeValidator(_not_boolean)]
+Seed = Annotated[Integer, Field(ge=0, lt=2**32)]
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_fields(cls, given: Any) -> Any:
+        if isinstance(given, Mapping):
+            for key in given:
+                if key not in cls.model_fields:
+                    name = str(key)[:60].encode(errors="replace").decode()
+                    refuse(name, f"Unknown field. {suggestion(name, cls.field_paths())}")
+        return given
+
+    @classmethod
+    def field_paths(cls) -> Iterator[str]:
+        """Own fields first, then nested ones, so that a misplaced field is found too."""
+        yield from cls.model_fields
+        for name, field in cls.model_fields.items():
+            for kind in (field.annotation, *get_args(field.annotation)):
+                if isinstance(kind, type) and issubclass(kind, Spec):
+                    yield from (f"{name}.{path}" for path in kind.field_paths())
+
+
+def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later layers win, field by field, at any depth."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            below = merged.get(key)
+            both_nest = isinstance(value, Mapping) and isinstance(below, Mapping)
+            merged[key] = merge(merged[key], value) if both_nest else value
+    return merged

@@ -1,0 +1,66 @@
+"""Whether a spec suits its datasets. Needs only their descriptions, so it runs before queueing."""
+
+from typing import NoReturn
+
+from cdlgan.errors import Problem, SpecError
+from cdlgan.formats.dataset import RESOLUTIONS, DatasetInfo
+from cdlgan.specs.names import is_stacked
+from cdlgan.specs.scoring import MIN_SCORE_SAMPLES, Scoring
+from cdlgan.specs.train import TrainSpec
+
+
+def _refuse(field: str, message: str) -> NoReturn:
+    raise SpecError(Problem(field, message))
+
+
+def check_stacking(field: str, reference: str, stored: DatasetInfo) -> None:
+    if is_stacked(reference) and (stored.channels != 1 or not 2 <= len(stored.classes) <= 10):
+        _refuse(field, "Stacking needs grey pictures in 2 to 10 classes, such as mnist.")
+
+
+def check_training(spec: TrainSpec, stored: DatasetInfo) -> None:
+    """`stored` describes the stored dataset behind `spec.dataset`."""
+    check_stacking("dataset", spec.dataset, stored)
+    backbone = spec.model.backbone
+    if stored.is_pictures and backbone == "mlp":
+        _refuse(
+            "model.backbone",
+            "mlp makes numbers, not pictures. Choose dcgan, or train on gaussian-1d.",
+        )
+    if not stored.is_pictures and backbone != "mlp":
+        _refuse(
+            "model.backbone",
+            f"{backbone} makes pictures, and this dataset holds numbers. Use the toy recipe.",
+        )
+    if stored.is_pictures and stored.resolution not in RESOLUTIONS:
+        _refuse(
+            "dataset",
+            f"The networks cannot make {stored.resolution} px. Import it at one of {RESOLUTIONS}.",
+        )
+
+
+def check_scoring(scoring: Scoring, reference: str, stored: DatasetInfo, prefix: str = "") -> None:
+    """`stored` describes the stored dataset behind `reference`. `prefix` leads field names."""
+    check_stacking(f"{prefix}reference", reference, stored)
+    if stored.is_pictures == (scoring.extractor == "identity"):
+        _refuse(
+            f"{prefix}extractor",
+            "Numbers are scored with identity, and pictures with inception, classifier or timm:<model>.",
+        )
+    if scoring.extractor == "classifier" and len(stored.classes) < 2:
+        _refuse(
+            f"{prefix}extractor",
+            f"The classifier learns from labels, and '{reference}' has none. Import it with a folder for each class, or choose inception or timm:<model>.",
+        )
+    if "modes" in scoring.metrics and not is_stacked(reference):
+        _refuse(f"{prefix}metrics", "modes are counted on stacked digits, such as stacked:mnist.")
+
+
+def too_few_to_score(reference: str, stored: DatasetInfo) -> str | None:
+    """Why a dataset is too small to take part in a score, if it is."""
+    if stored.images >= MIN_SCORE_SAMPLES:
+        return None
+    return (
+        f"'{reference}' has too few images to score: {stored.images}, where at least "
+        f"{MIN_SCORE_SAMPLES} are needed. Add images, or score against a larger dataset."
+    )

@@ -1,0 +1,131 @@
+"""The table of methods, and the options of each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from cdlgan.specs.base import Integer, Number, Spec, Spelled
+
+Weight = Annotated[Number, Field(ge=0, le=1e6)]
+FrequencyLaw = Annotated[Literal["unit", "dimension", "features"], Spelled]
+
+
+class MethodOptions(Spec):
+    pass
+
+
+class TwinOptions(MethodOptions):
+    gamma: Number = Field(0.05, gt=0, le=1)
+    """The twin of a latent z is (1 + gamma)·z."""
+    siamese: bool = False
+    """Give every latent a twin, and set both fakes against the reals in the base loss."""
+
+
+class CocdOptions(TwinOptions):
+    cocd_form: Annotated[Literal["bounded", "literal"], Spelled] = "bounded"
+    """`bounded` adds weight / r to G's loss. `literal` adds −weight·r, as published."""
+    cocd_weight: Weight = 0.1
+    """The weight of CoCD in G's loss."""
+    twin_every: Integer = Field(8, ge=1, le=4096)
+    """Without `siamese`, one latent in this many has a twin."""
+
+
+class ChcdOptions(TwinOptions):
+    frequencies: Integer = Field(64, ge=1, le=4096)
+    """How many frequencies t the characteristic functions are compared at."""
+    chcd_d_weight: Weight = 10
+    """The weight of ChCD in D's loss."""
+    chcd_d_law: FrequencyLaw = "dimension"
+    """t ~ N(0, I) for `unit`; over √d for `dimension`; over the reals' spread for `features`."""
+    chcd_d_scale: Number = Field(1, gt=0, le=1e6)
+    """Multiplies D's frequencies."""
+    chcd_g_weight: Weight = 10
+    """The weight of ChCD in G's loss."""
+    chcd_g_law: FrequencyLaw = "features"
+    """The law of G's frequencies."""
+    chcd_g_scale: Number = Field(1, gt=0, le=1e6)
+    """Multiplies G's frequencies."""
+    reuse_real_features: bool = False
+    """G's ChCD takes the reals' features from D's last step, which saves a pass through D."""
+
+
+class CdlOptions(CocdOptions, ChcdOptions):
+    pass
+
+
+class PenaltyOptions(MethodOptions):
+    penalty_weight: Weight = 10
+    """The weight of the gradient penalty."""
+
+
+class IcrOptions(MethodOptions):
+    real_weight: Weight = 10
+    """Consistency of D between reals and their transforms."""
+    fake_weight: Weight = 10
+    """Consistency of D between fakes and their transforms."""
+    latent_d_weight: Weight = 20
+    """Consistency of D between the fakes of nearby latents."""
+    latent_g_weight: Weight = 0.5
+    """G's reward for moving the fakes of nearby latents apart."""
+    latent_noise: Number = Field(0.05, gt=0, le=1)
+    """The standard deviation of the step to a nearby latent."""
+    shift: Number = Field(0.125, ge=0, le=0.5)
+    """The largest shift, as a share of the side."""
+    flip: bool | None = None
+    """Mirror at random. By default only colour pictures are mirrored, never stacked digits."""
+
+
+class CfdOptions(PenaltyOptions):
+    critic_outputs: Integer | None = Field(None, ge=1, le=1024)
+    """How many values the critic gives. By default 10 for grey pictures, otherwise 32."""
+    frequencies: Integer = Field(8, ge=1, le=4096)
+    """How many frequencies the characteristic functions are compared at."""
+    ranking_weight: Weight = 16
+    """The weight of the term that keeps the critic higher on reals than on fakes."""
+
+
+class ModeSeekingOptions(MethodOptions):
+    weight: Weight = 1
+    """The weight of the mode-seeking term in G's loss."""
+
+
+@dataclass(frozen=True)
+class Method:
+    terms: str
+    """`module:function` that builds the loss terms. A name, since specs load no torch."""
+    options: type[MethodOptions]
+    needs: Mapping[str, Any] = field(default_factory=dict)
+    """Spec values that win over the recipe's. A `loss` of None means that it brings its own."""
+    needs_images: bool = False
+    penalises_gradients: bool = False
+    """Its penalty is per sample, which BatchNorm in D would break."""
+
+
+_UNNORMALISED = {"spectral_norm": False, "d_batch_norm": False}
+
+METHODS = {
+    "plain": Method("cdlgan.methods.adversarial:plain", MethodOptions),
+    "cocd": Method("cdlgan.methods.cdl:terms", CocdOptions),
+    "chcd": Method("cdlgan.methods.cdl:terms", ChcdOptions),
+    "cdl": Method("cdlgan.methods.cdl:terms", CdlOptions),
+    "wgan-gp": Method(
+        "cdlgan.methods.wgan_gp:terms",
+        PenaltyOptions,
+        needs={"loss": "wasserstein", "model": _UNNORMALISED},
+        penalises_gradients=True,
+    ),
+    "icr": Method("cdlgan.methods.icr:terms", IcrOptions, needs_images=True),
+    "cfd": Method(
+        "cdlgan.methods.cfd:terms",
+        CfdOptions,
+        needs={
+            "loss": None,
+            "model": _UNNORMALISED,
+            "optimizer": {"name": "rmsprop", "g_lr": 5e-5, "d_lr": 5e-5},
+        },
+        penalises_gradients=True,
+    ),
+    "mode-seeking": Method("cdlgan.methods.mode_seeking:terms", ModeSeekingOptions),
+}

@@ -1,0 +1,1 @@
+"""Claims jobs, runs them and publishes what they make."""
