@@ -34,6 +34,8 @@ class DatasetInfo(BaseModel):
     shard_images: int
     """Images in every shard but the last."""
     skipped: list[Skipped] = []
+    """Files that could not be read: the first 1,000 of `skipped_count`."""
+    skipped_count: int = 0
     notes: list[str] = []
     """Choices that the import made, such as the resolution."""
 

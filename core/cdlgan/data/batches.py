@@ -1,0 +1,180 @@
+"""The units of work that decoder processes are given, and what they give back."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cdlgan.data import decoding, limits, litter
+from cdlgan.data.colours import scaled
+from cdlgan.data.framing import Framing
+from cdlgan.data.limits import Unreadable
+from cdlgan.data.members import Member, Reader, reading
+
+T = TypeVar("T")
+
+_SNIFF_ABOVE_BYTES = 2**24
+
+
+@dataclass
+class Decoded:
+    """A grey image has one channel here, whatever its file had."""
+
+    pixels: bytearray = field(default_factory=bytearray)
+    digests: bytearray = field(default_factory=bytearray)
+    channels: bytearray = field(default_factory=bytearray)
+    places: list[tuple[str, ...]] = field(default_factory=list)
+    skipped: list[tuple[str, str]] = field(default_factory=list)
+
+    def add(self, pixels: Any, place: tuple[str, ...]) -> None:
+        data, channels = pixels.tobytes(), pixels.shape[2]
+        if channels == 3 and data[0] == data[1] and data[::3] == data[1::3] == data[2::3]:
+            data, channels = data[::3], 1
+        self.pixels += data
+        self.digests += hashlib.sha256(data).digest()
+        self.channels.append(channels)
+        self.places.append(place)
+
+
+@dataclass(frozen=True)
+class FileBatch:
+    members: list[Member]
+    places: list[tuple[str, ...]]
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    @property
+    def size(self) -> int:
+        return sum(member.size for member in self.members)
+
+    def singly(self) -> Iterator[tuple[str, "FileBatch"]]:
+        for member, place in zip(self.members, self.places, strict=True):
+            yield member.name, FileBatch([member], [place])
+
+    def sides(self, framing: Framing) -> Counter[int]:
+        def side(data: bytes, suffix: str) -> int:
+            return framing.side(*decoding.measure(data, suffix))
+
+        return Counter(found for found, _ in self._each(side, skipped=[]))
+
+    def decode(self, framing: Framing) -> Decoded:
+        def pixels_of(data: bytes, suffix: str) -> Any:
+            return decoding.decode(data, suffix, framing)
+
+        decoded = Decoded()
+        for pixels, place in self._each(pixels_of, decoded.skipped):
+            decoded.add(pixels, place)
+        return decoded
+
+    def _each(
+        self, use: Callable[[bytes, str], T], skipped: list[tuple[str, str]]
+    ) -> Iterator[tuple[T, tuple[str, ...]]]:
+        with reading() as reader, decoding.our_limits():
+            for member, place in zip(self.members, self.places, strict=True):
+                suffix, data = litter.suffix_of(member.name), b""
+                try:
+                    data = _content(reader, member, suffix)
+                    yield use(data, suffix), place
+                except MemoryError:
+                    skipped.append((member.name, "too large for this machine's memory"))
+                except Unreadable as error:
+                    if _would_be_missed(member, suffix, data, error):
+                        skipped.append((member.name, str(error)))
+
+
+def _content(reader: Reader, member: Member, suffix: str) -> bytes:
+    if suffix in litter.CAMERA_RAW:
+        # Pillow would take it for a TIFF, and give the thumbnail or the bare sensor values.
+        raise Unreadable("a camera's raw file; export it as JPEG or TIFF")
+    large = member.size > _SNIFF_ABOVE_BYTES
+    if large and suffix != "tga" and not decoding.starts_like_a_picture(reader.head(member)):
+        raise decoding.NotAPicture("not a picture in a format that is read")
+    if member.size > limits.MAX_PICTURE_BYTES:
+        raise Unreadable(
+            f"too large: past the limit of {limits.MAX_PICTURE_BYTES // limits.GIB} GiB a picture"
+        )
+    return reader.read(member)
+
+
+def _would_be_missed(member: Member, suffix: str, data: bytes, error: Unreadable) -> bool:
+    """Captions and other files that never were pictures are passed over in silence."""
+    if suffix in litter.VISUAL or member.name.endswith(")"):
+        return True
+    is_text = b"\0" not in data[:512]
+    if suffix in litter.NOTES or (data and is_text and data[:3].isascii()):
+        return False
+    return not isinstance(error, decoding.NotAPicture) or (not suffix and not is_text)
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """An array that lies plainly in a file."""
+
+    name: str
+    path: str
+    offset: int
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    fortran: bool = False
+
+    def open(self) -> Any:
+        """Mapped anew for each use, so that its pages do not stay with the process."""
+        order: Any = "F" if self.fortran else "C"
+        return np.asarray(np.memmap(self.path, self.dtype, "r", self.offset, self.shape, order))
+
+
+@dataclass(frozen=True)
+class ArrayBatch:
+    array: StoredArray
+    shape: tuple[int, int, int, int]
+    """Four dimensions, in the array's own order."""
+    axes: tuple[int, int, int, int]
+    """From that order to N × H × W × C."""
+    span: tuple[float, float] = (0, 255)
+    start: int = 0
+    places: list[tuple[str, ...]] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @property
+    def size(self) -> int:
+        return len(self) * int(np.prod(self.shape[1:])) * self.array.dtype.itemsize
+
+    @property
+    def width_and_height(self) -> tuple[int, int]:
+        return self.shape[self.axes[2]], self.shape[self.axes[1]]
+
+    def singly(self) -> Iterator[tuple[str, "ArrayBatch"]]:
+        for row, place in enumerate(self.places, self.start):
+            yield f"{self.array.name} (row {row})", replace(self, start=row, places=[place])
+
+    def sides(self, framing: Framing) -> Counter[int]:
+        try:
+            return Counter({framing.side(*self.width_and_height): len(self)})
+        except Unreadable:
+            return Counter()
+
+    def decode(self, framing: Framing) -> Decoded:
+        rows = self.array.open()
+        if len(rows) != self.shape[0]:
+            rows = rows[None]
+        rows = rows[self.start : self.start + len(self)]
+        rows = rows.reshape(-1, *self.shape[1:]).transpose(self.axes)
+        if rows.dtype != np.uint8:
+            rows = scaled(rows, *self.span)
+        decoded = Decoded()
+        try:
+            with decoding.our_limits():
+                for pixels, place in zip(rows, self.places, strict=True):
+                    decoded.add(decoding.framed(pixels, framing), place)
+        except Unreadable as error:
+            return Decoded(skipped=[(name, str(error)) for name, _ in self.singly()])
+        return decoded
+
+
+Batch = FileBatch | ArrayBatch

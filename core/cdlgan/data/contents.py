@@ -1,0 +1,136 @@
+"""Which of a source's files are its images, as batches of work."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cdlgan.data import arrays, limits
+from cdlgan.data.batches import Batch, FileBatch
+from cdlgan.data.layout import Layout, Place, choose_splits, split_in_name
+from cdlgan.data.limits import Unreadable
+from cdlgan.data.listing import PARQUET, Listing
+from cdlgan.data.members import Member, reading
+from cdlgan.data.workspace import Spool, Workspace
+
+if TYPE_CHECKING:
+    from cdlgan.data.parquet import ImageTable
+
+    Table = arrays.ImageArray | ImageTable
+
+_BATCH_ROWS = 512
+_BATCH_BYTES = 2**22
+
+
+class Contents:
+    def __init__(self, source: Path, split: str | None, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._listing = Listing(source, workspace)
+        self._arrays: list[tuple[arrays.ImageArray, Place]] = []
+        self._rows: Spool[tuple[Member, Place]] = Spool(workspace.new_path())
+        self._layout = Layout(self._listing.folders)
+        self._splits: Collection[str | None] = ()
+        tables, others = _tables(self._listing.tables, workspace)
+        rows, files = sum(table.rows for table in tables), self._listing.folders.total()
+        limits.check_file_count(rows)
+        # A banner beside Parquet shards is no more a part of the set than features beside photos.
+        if tables and rows >= files:
+            self.count = self._take_tables(tables, split)
+            if pictures := self._listing.named_as_pictures:
+                workspace.note(
+                    f"Took the arrays or tables, and left {pictures:,} files beside them."
+                )
+        else:
+            self.count = self._take_files(split)
+            if tables:
+                workspace.note(
+                    f"Took the picture files, and left {len(tables):,} arrays or tables beside them."
+                )
+        if not tables and not self._listing.named_as_pictures:
+            for name, reason in others:
+                workspace.skip(name, reason)
+
+    def batches(self, resolution: int) -> Iterator[Batch]:
+        most_rows = min(_BATCH_ROWS, _BATCH_BYTES // (3 * resolution**2))
+        for table, place in self._arrays:
+            yield from table.batches(place, most_rows, _BATCH_BYTES)
+        yield from _batched(self._files() if self._splits else self._rows, most_rows)
+
+    def _take_files(self, wanted: str | None) -> int:
+        sizes: Counter[str | None] = Counter()
+        for folder, count in self._listing.folders.items():
+            sizes[self._layout.locate(folder)[0]] += count
+        self._splits = choose_splits(sizes, wanted, self._workspace)
+        if all(split in self._splits for split in sizes):
+            self._splits = {None, *self._splits}
+        left = sum(count for split, count in sizes.items() if split not in self._splits)
+        return sum(1 for _ in self._files()) if left else len(self._listing.files)
+
+    def _files(self) -> Iterator[tuple[Member, Place]]:
+        locate = lru_cache(maxsize=256)(self._layout.locate)
+        for member in self._listing.files:
+            split, place = locate(member.name.rpartition("/")[0])
+            if split in self._splits:
+                yield member, place
+
+    def _take_tables(self, tables: "list[Table]", wanted: str | None) -> int:
+        layout = Layout(table.name.rpartition("/")[0] for table in tables)
+        located = []
+        sizes: Counter[str | None] = Counter()
+        for table in tables:
+            folder, _, base = table.name.rpartition("/")
+            split, place = layout.locate(folder)
+            split = split_in_name(base) or split
+            located.append((table, split, place))
+            sizes[split] += table.rows
+        splits = choose_splits(sizes, wanted, self._workspace)
+        for table, split, place in located:
+            if split not in splits:
+                continue
+            if isinstance(table, arrays.ImageArray):
+                self._arrays.append((table, place))
+                continue
+            if table.columns_taken not in self._workspace.notes:
+                self._workspace.note(table.columns_taken)
+            for row in table.unpack(place, self._workspace):
+                self._rows.append(row)
+        arrays.set_value_ranges([table for table, _ in self._arrays], self._workspace)
+        return sum(sizes[split] for split in splits)
+
+
+def _tables(
+    members: list[Member], workspace: Workspace
+) -> "tuple[list[Table], list[tuple[str, str]]]":
+    """Those that hold images; and the others, with the reason."""
+    tables: list[Table] = []
+    stored, others = [], []
+    with reading() as reader:
+        for index, member in enumerate(sorted(members)):
+            workspace.working("reading headers", index, len(members))
+            head = reader.head(member)
+            if not head.startswith(PARQUET):
+                stored.append(arrays.read_header(member, head))
+                continue
+            # pyarrow is slow to load, and most sources have no need of it.
+            from cdlgan.data.parquet import ImageTable
+
+            try:
+                tables.append(ImageTable(member))
+            except Unreadable as error:
+                others.append((member.name, str(error)))
+    found, not_images = arrays.image_arrays(stored, workspace)
+    return [*tables, *found], others + not_images
+
+
+def _batched(files: Iterable[tuple[Member, Place]], most_rows: int) -> Iterator[FileBatch]:
+    batch, size = FileBatch([], []), 0
+    for member, place in files:
+        batch.members.append(member)
+        batch.places.append(place)
+        size += member.size
+        if size >= _BATCH_BYTES or len(batch.members) >= most_rows:
+            yield batch
+            batch, size = FileBatch([], []), 0
+    if batch.members:
+        yield batch

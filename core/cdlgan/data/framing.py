@@ -1,0 +1,70 @@
+"""From a picture of any shape to a square of the dataset's size."""
+
+import math
+from typing import NamedTuple
+
+from PIL import Image
+
+from cdlgan.data.colours import Conversion
+from cdlgan.data.limits import Unreadable
+
+_STRIP_PIXELS = 2**22
+_LANCZOS = Image.Resampling.LANCZOS
+
+
+class Framing(NamedTuple):
+    resolution: int
+    pad: bool = False
+    crop: int | None = None
+
+    def side(self, width: int, height: int) -> int:
+        """The side of the square that is scaled to `resolution`."""
+        if self.crop and self.crop > min(width, height):
+            raise Unreadable(f"{width} × {height} is smaller than the crop of {self.crop}")
+        return self.crop or (max if self.pad else min)(width, height)
+
+    def apply(self, image: Image.Image, size: tuple[int, int], convert: Conversion) -> Image.Image:
+        """`size` is the picture's own; `image` may have been decoded smaller."""
+        width, height = size
+        side = self.side(width, height)
+        kept_x, kept_y = min(side, width), min(side, height)
+        left, top = (width - kept_x) // 2, (height - kept_y) // 2
+        box = (
+            left * image.width / width,
+            top * image.height / height,
+            (left + kept_x) * image.width / width,
+            (top + kept_y) * image.height / height,
+        )
+        x, y = (max(1, round(kept * self.resolution / side)) for kept in (kept_x, kept_y))
+        resized = _resized(image, box, (x, y), convert)
+        if x == y == self.resolution:
+            return resized
+        square = Image.new(resized.mode, (self.resolution, self.resolution), "white")
+        square.paste(resized, ((self.resolution - x) // 2, (self.resolution - y) // 2))
+        return square
+
+
+def _resized(
+    image: Image.Image,
+    box: tuple[float, float, float, float],
+    size: tuple[int, int],
+    convert: Conversion,
+) -> Image.Image:
+    """Crops, converts and resizes a strip at a time, so a huge picture is never held twice.
+
+    Pillow too resizes rows first and then columns, so the pixels are those of one `resize`.
+    """
+    left, top = math.floor(box[0]), math.floor(box[1])
+    right, bottom = math.ceil(box[2]), math.ceil(box[3])
+    rows = max(1, _STRIP_PIXELS // (right - left))
+    strips = []
+    for y in range(top, bottom, rows):
+        strip = convert(image.crop((left, y, right, min(y + rows, bottom))))
+        within = (box[0] - left, 0, box[2] - left, strip.height)
+        strips.append(strip.resize((size[0], strip.height), _LANCZOS, within))
+    narrow = strips[0]
+    if len(strips) > 1:
+        narrow = Image.new(narrow.mode, (size[0], bottom - top))
+        for index, strip in enumerate(strips):
+            narrow.paste(strip, (0, index * rows))
+    return narrow.resize(size, _LANCZOS, (0, box[1] - top, size[0], box[3] - top))

@@ -1,0 +1,124 @@
+"""An import, from top to bottom."""
+
+import time
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+from cdlgan.data.contents import Contents
+from cdlgan.data.framing import Framing
+from cdlgan.data.pool import Crashed, Pool
+from cdlgan.data.workspace import Workspace, hidden_folder
+from cdlgan.data.writer import Writer, refuse_to_overwrite
+from cdlgan.errors import DatasetError
+from cdlgan.formats.dataset import RESOLUTIONS, DatasetInfo
+from cdlgan.formats.events import EventSink, ignore
+from cdlgan.specs.imports import ImportOptions
+
+DEFAULT_OPTIONS = ImportOptions()
+# Larger images cost four times as much to train on at each step up, so they are asked for.
+LARGEST_DEFAULT = 64
+# MNIST's 28 px becomes 32, and nothing is enlarged by more than that unless it is under 16 px.
+_MOST_ENLARGED = 32 / 28
+_WARM_UP_BYTES = 2**22
+
+
+def import_dataset(
+    source: Path,
+    destination: Path,
+    options: ImportOptions = DEFAULT_OPTIONS,
+    on_event: EventSink = ignore,
+) -> DatasetInfo:
+    """Reads a folder, archive, array or table into the new folder `destination`."""
+    source, destination = Path(source), Path(destination)
+    refuse_to_overwrite(destination)
+    if not source.is_dir() and not source.is_file():
+        raise DatasetError(f"There is no folder or file at {source}.")
+    try:
+        with hidden_folder(destination.parent) as folder, closing(Pool()) as pool:
+            workspace = Workspace(folder, on_event)
+            if source.stat().st_size > _WARM_UP_BYTES:
+                pool.warm_up()
+            contents = Contents(source, options.split, workspace)
+            framing = Framing(
+                options.resolution or RESOLUTIONS[0], options.fit == "pad", options.crop
+            )
+            if not options.resolution:
+                framing = framing._replace(
+                    resolution=_choose_resolution(contents, framing, pool, workspace)
+                )
+            writer = _decode(contents, framing, pool, workspace)
+            pool.close()
+            if not len(writer):
+                raise DatasetError(_why_no_images(workspace))
+            return writer.finish(destination, options.subset, options.seed)
+    except OSError as error:
+        if not error.strerror:
+            raise
+        raise DatasetError(f"The import could not go on: {error.strerror}.") from error
+
+
+def _choose_resolution(
+    contents: Contents, framing: Framing, pool: Pool, workspace: Workspace
+) -> int:
+    """By the median picture, which depends on neither the container nor the order of files."""
+    fitting: Counter[int] = Counter()
+    done = 0
+
+    def report() -> None:
+        workspace.working("measuring pictures", done, contents.count)
+
+    for length, results in pool.map("sides", contents.batches(framing.resolution), framing, report):
+        done += length
+        report()
+        for sides in (result for result in results if not isinstance(result, Crashed)):
+            for side, count in sides.items():
+                reach = min(side * _MOST_ENLARGED + 1e-6, LARGEST_DEFAULT)
+                fitting[max((r for r in RESOLUTIONS if r <= reach), default=RESOLUTIONS[0])] += (
+                    count
+                )
+        if fitting[LARGEST_DEFAULT] > contents.count / 2:
+            break
+    chosen = next(
+        size
+        for size in reversed(RESOLUTIONS)
+        if 2 * sum(count for fits, count in fitting.items() if fits >= size) >= fitting.total()
+    )
+    chosen = min(chosen, LARGEST_DEFAULT)
+    workspace.note(
+        f"Chose a resolution of {chosen} px from the size of the pictures. "
+        f"Set resolution to one of {', '.join(map(str, RESOLUTIONS))} for another."
+    )
+    return chosen
+
+
+def _decode(contents: Contents, framing: Framing, pool: Pool, workspace: Workspace) -> Writer:
+    writer = Writer(framing.resolution, workspace)
+    started, done = time.perf_counter(), 0
+
+    def report() -> None:
+        workspace.decoded(done, max(1, contents.count), time.perf_counter() - started)
+
+    report()
+    for length, results in pool.map(
+        "decode", contents.batches(framing.resolution), framing, report
+    ):
+        for result in results:
+            if isinstance(result, Crashed):
+                workspace.skip(result, "its decoder crashed or ran out of memory")
+                continue
+            writer.add(result)
+            for name, reason in result.skipped:
+                workspace.skip(name, reason)
+        done += length
+        report()
+    return writer
+
+
+def _why_no_images(workspace: Workspace) -> str:
+    examples = "; ".join(f"{entry.file}: {entry.reason}" for entry in workspace.skipped[:3])
+    more = f"; and {workspace.skipped_count - 3:,} more" if workspace.skipped_count > 3 else ""
+    return (
+        f"The source holds no images that can be used{f' ({examples}{more})' if examples else ''}. "
+        "Give a folder, zip or tar of pictures, or IDX, .npy, .npz or Parquet files."
+    )
