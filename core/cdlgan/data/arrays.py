@@ -48,12 +48,13 @@ def read_header(member: Member, head: bytes) -> StoredArray:
     return StoredArray(member.name, member.path, member.offset + file.tell(), dtype, shape, fortran)
 
 
-def as_images(array: StoredArray) -> ArrayBatch:
+def as_images(array: StoredArray, planes: bool) -> ArrayBatch:
+    """With `planes`, 3 × H × W is one colour picture, and not three grey ones."""
     shape, axes = array.shape, (0, 1, 2, 3)
     if array.dtype.hasobject:
         raise Unreadable("pickled objects, which are never loaded; save one array of numbers")
     if len(shape) == 3:
-        shape = (1, *shape) if shape[2] in _CHANNELS else (*shape, 1)
+        shape = (1, *shape) if planes or shape[2] in _CHANNELS else (*shape, 1)
     if len(shape) == 4 and shape[3] not in _CHANNELS:
         axes = (0, 2, 3, 1)
     if len(shape) == 4 and array.dtype.kind in "buif":
@@ -111,10 +112,16 @@ class ImageArray:
             places = [place] * count
             if self.labels:
                 values = self.labels.open()[self.first_label + start :][:count]
-                if values.ndim == 2:
-                    values = values[:, 0] if values.shape[1] == 1 else values.argmax(axis=1)
-                places = [place_of_label(value) for value in values.tolist()]
+                places = [place_of_label(_one_label(value)) for value in values.tolist()]
             yield replace(self.images, start=start, places=places)
+
+
+def _one_label(value: Any) -> Any:
+    if not isinstance(value, list):
+        return value
+    if len(value) == 1:
+        return value[0]
+    return value.index(1) if value.count(1) == 1 and value.count(0) == len(value) - 1 else None
 
 
 def place_of_label(label: Any) -> Place:
@@ -135,10 +142,12 @@ def image_arrays(
     found: dict[tuple[str, str | None], list[ImageArray]] = {}
     labels: dict[tuple[str, str | None], list[StoredArray]] = {}
     others = []
+    first_sides = [array.shape[0] for array in arrays if len(array.shape) == 3]
+    planes = len(first_sides) > 1 and set(first_sides) == {3}
     for array in _without_copies(arrays):
         group = (_folder(array), split_in_name(_base(array)))
         try:
-            found.setdefault(group, []).append(ImageArray(as_images(array)))
+            found.setdefault(group, []).append(ImageArray(as_images(array, planes)))
         except Unreadable as error:
             if _may_be_labels(array):
                 labels.setdefault(group, []).append(array)
@@ -159,12 +168,9 @@ def image_arrays(
 
 
 def _folder(array: StoredArray) -> str:
-    """Kaggle puts each IDX file into a folder of the file's name."""
-    return (
-        array.name.removesuffix(f"/{_base(array)}/{_base(array)}".lstrip("/"))
-        .removesuffix(_base(array))
-        .rstrip("/")
-    )
+    """Kaggle puts each IDX file into a folder of the file's own name, which does not count."""
+    *folders, base = array.name.split("/")
+    return "/".join(folders[:-1] if folders[-1:] == [base] else folders)
 
 
 def _without_copies(arrays: Sequence[StoredArray]) -> Iterator[StoredArray]:
@@ -203,7 +209,8 @@ def _pair(tables: list[ImageArray], labels: list[StoredArray]) -> None:
         elif wrong := [a for a in candidates if not {"classes", "names"} & set(_words(a))]:
             raise DatasetError(
                 f"'{printable(table.name)}' holds {table.rows:,} images, but "
-                f"'{printable(wrong[0].name)}' holds {wrong[0].shape[0]:,} labels. Mend or remove the labels."
+                f"'{printable(wrong[0].name)}' holds {wrong[0].shape[0]:,} labels. "
+                "Mend or remove the labels."
             )
 
 
@@ -215,8 +222,9 @@ def set_value_ranges(tables: Sequence[ImageArray], workspace: Workspace) -> None
         low, high = np.min(extremes), np.max(extremes)
         if not (span := value_range(dtype.kind, low, high)):
             raise DatasetError(
-                f"The {dtype.name} values in '{printable(alike[0].name)}' run from {low:g} to {high:g}, "
-                "which is no usual range for pixels. Scale them to 0..1 or -1..1, or save them as uint8."
+                f"The {dtype.name} values in '{printable(alike[0].name)}' run from {low:g} to "
+                f"{high:g}, which is no usual range for pixels. Scale them to 0..1 or -1..1, "
+                "or save them as uint8."
             )
         workspace.note(
             f"Read the {dtype.name} values as running from {span[0]} (black) to {span[1]} (white)."

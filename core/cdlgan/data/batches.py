@@ -12,7 +12,7 @@ from cdlgan.data import decoding, limits, litter
 from cdlgan.data.colours import scaled
 from cdlgan.data.framing import Framing
 from cdlgan.data.limits import Unreadable
-from cdlgan.data.members import Member, Reader, reading
+from cdlgan.data.members import THE_FILE, Member, Reader, reading, row_name
 
 T = TypeVar("T")
 
@@ -43,6 +43,8 @@ class Decoded:
 class FileBatch:
     members: list[Member]
     places: list[tuple[str, ...]]
+    all_pictures: bool = False
+    """Rows of a table, among which there are no notes to pass over."""
 
     def __len__(self) -> int:
         return len(self.members)
@@ -53,7 +55,7 @@ class FileBatch:
 
     def singly(self) -> Iterator[tuple[str, "FileBatch"]]:
         for member, place in zip(self.members, self.places, strict=True):
-            yield member.name, FileBatch([member], [place])
+            yield member.name, replace(self, members=[member], places=[place])
 
     def sides(self, framing: Framing) -> Counter[int]:
         def side(data: bytes, suffix: str) -> int:
@@ -82,7 +84,7 @@ class FileBatch:
                 except MemoryError:
                     skipped.append((member.name, "too large for this machine's memory"))
                 except Unreadable as error:
-                    if _would_be_missed(member, suffix, data, error):
+                    if self.all_pictures or _would_be_missed(member, suffix, data, error):
                         skipped.append((member.name, str(error)))
 
 
@@ -102,12 +104,15 @@ def _content(reader: Reader, member: Member, suffix: str) -> bytes:
 
 def _would_be_missed(member: Member, suffix: str, data: bytes, error: Unreadable) -> bool:
     """Captions and other files that never were pictures are passed over in silence."""
-    if suffix in litter.VISUAL or member.name.endswith(")"):
+    if suffix in litter.VISUAL or member.name == THE_FILE:
         return True
-    is_text = b"\0" not in data[:512]
-    if suffix in litter.NOTES or (data and is_text and data[:3].isascii()):
+    if suffix in litter.NOTES:
         return False
-    return not isinstance(error, decoding.NotAPicture) or (not suffix and not is_text)
+    is_text = data[:3].isascii() and b"\0" not in data[:512]
+    if isinstance(error, decoding.NotAPicture):
+        return not suffix and not is_text
+    # A caption may start like a picture, as "BMW" does like a bitmap.
+    return not (data and is_text)
 
 
 @dataclass(frozen=True)
@@ -151,7 +156,7 @@ class ArrayBatch:
 
     def singly(self) -> Iterator[tuple[str, "ArrayBatch"]]:
         for row, place in enumerate(self.places, self.start):
-            yield f"{self.array.name} (row {row})", replace(self, start=row, places=[place])
+            yield row_name(self.array.name, row), replace(self, start=row, places=[place])
 
     def sides(self, framing: Framing) -> Counter[int]:
         try:

@@ -95,10 +95,10 @@ def _fetch(name: str, split: str | None, workspace: Workspace) -> dict[str, tupl
         with _reporting_bytes(workspace):
             return {part: download(part == "train") for part in parts}
     except (OSError, RuntimeError, HTTPException, EOFError) as error:
-        cause = getattr(error, "reason", None) or str(error).strip().splitlines()[-1:] or [""]
+        cause = str(error).strip().rpartition("\n")[2]
         raise DatasetError(
-            f"{name} could not be downloaded ({cause[0] if isinstance(cause, list) else cause}). Check the network, or "
-            f"get the files another way and add them: cdlgan datasets add {name} PATH"
+            f"{name} could not be downloaded ({cause}). Check the network, or get the files "
+            f"another way and add them: cdlgan datasets add {name} PATH"
         ) from error
 
 

@@ -77,11 +77,11 @@ def value_range(kind: str, low: float, high: float) -> tuple[float, float] | Non
     """Black and white, for numbers whose type does not say. `kind` is NumPy's letter for it."""
     # Resampling leaves floats a little outside their range.
     slack = 0.02 if kind == "f" else 0
-    usual = {"f": [(0, 1), (-1, 1), (0, 255)], "b": [(0, 1)]}.get(kind, [(0, 255), (0, 65535)])
+    usual = [(0, 1), (-1, 1), (0, 255)] if kind == "f" else [(0, 1), (0, 255), (0, 65535)]
     for black, white in usual:
-        # Standardised values, such as -2.1 to 2.6, are not dark pixels out of 255.
         if black - slack <= low and high <= white + slack:
-            return black, white
+            # Floats that end at 1.3 or 2.6 are not dark pixels out of 255.
+            return None if kind == "f" and white == 255 and high <= 16 else (black, white)
     return None
 
 

@@ -13,12 +13,15 @@ from cdlgan.data.limits import Unreadable
 from cdlgan.data.listing import PARQUET, Listing
 from cdlgan.data.members import Member, reading
 from cdlgan.data.workspace import Spool, Workspace
+from cdlgan.errors import DatasetError
 
 if TYPE_CHECKING:
     from cdlgan.data.parquet import ImageTable
 
     Table = arrays.ImageArray | ImageTable
 
+# More pictures than this are the set itself, whatever tables lie beside them.
+_MOST_ILLUSTRATIONS = 100
 _BATCH_ROWS = 512
 _BATCH_BYTES = 2**22
 
@@ -31,31 +34,40 @@ class Contents:
         self._rows: Spool[tuple[Member, Place]] = Spool(workspace.new_path())
         self._layout = Layout(self._listing.folders)
         self._splits: Collection[str | None] = ()
-        tables, others = _tables(self._listing.tables, workspace)
-        rows, files = sum(table.rows for table in tables), self._listing.folders.total()
-        limits.check_file_count(rows)
+        pictures, beside = self._listing.named_as_pictures, len(self._listing.packed_tables)
+        tables, others = self._tables() if pictures <= _MOST_ILLUSTRATIONS else ([], [])
         # A banner beside Parquet shards is no more a part of the set than features beside photos.
-        if tables and rows >= files:
+        if any(table.rows > pictures for table in tables):
             self.count = self._take_tables(tables, split)
-            if pictures := self._listing.named_as_pictures:
-                workspace.note(
-                    f"Took the arrays or tables, and left {pictures:,} files beside them."
-                )
-        else:
-            self.count = self._take_files(split)
-            if tables:
-                workspace.note(
-                    f"Took the picture files, and left {len(tables):,} arrays or tables beside them."
-                )
-        if not tables and not self._listing.named_as_pictures:
+            if pictures:
+                workspace.note(f"Took the arrays or tables, and left {pictures:,} picture files.")
+            for name, reason in others[:3]:
+                workspace.note(f"Left {name}: {reason}.")
+            return
+        self.count = self._take_files(split)
+        if not pictures:
             for name, reason in others:
                 workspace.skip(name, reason)
+        elif beside:
+            workspace.note(f"Took the picture files, and left {beside:,} arrays or tables.")
 
     def batches(self, resolution: int) -> Iterator[Batch]:
         most_rows = min(_BATCH_ROWS, _BATCH_BYTES // (3 * resolution**2))
         for table, place in self._arrays:
             yield from table.batches(place, most_rows, _BATCH_BYTES)
-        yield from _batched(self._files() if self._splits else self._rows, most_rows)
+        yield from _batched(self._rows, most_rows, all_pictures=True)
+        if self._splits:
+            yield from _batched(self._files(), most_rows, all_pictures=False)
+
+    def _tables(self) -> "tuple[list[Table], list[tuple[str, str]]]":
+        sidecars = self._listing.named_as_pictures >= max(1, len(self._listing.packed_tables))
+        try:
+            return _tables(self._listing.tables(), self._workspace)
+        except DatasetError as error:
+            if not sidecars:
+                raise
+            self._workspace.note(str(error))
+            return [], []
 
     def _take_files(self, wanted: str | None) -> int:
         sizes: Counter[str | None] = Counter()
@@ -85,6 +97,7 @@ class Contents:
             located.append((table, split, place))
             sizes[split] += table.rows
         splits = choose_splits(sizes, wanted, self._workspace)
+        limits.check_file_count(sum(sizes[split] for split in splits))
         for table, split, place in located:
             if split not in splits:
                 continue
@@ -106,7 +119,7 @@ def _tables(
     tables: list[Table] = []
     stored, others = [], []
     with reading() as reader:
-        for index, member in enumerate(sorted(members)):
+        for index, member in enumerate(members):
             workspace.working("reading headers", index, len(members))
             head = reader.head(member)
             if not head.startswith(PARQUET):
@@ -123,14 +136,16 @@ def _tables(
     return [*tables, *found], others + not_images
 
 
-def _batched(files: Iterable[tuple[Member, Place]], most_rows: int) -> Iterator[FileBatch]:
-    batch, size = FileBatch([], []), 0
+def _batched(
+    files: Iterable[tuple[Member, Place]], most_rows: int, all_pictures: bool
+) -> Iterator[FileBatch]:
+    batch, size = FileBatch([], [], all_pictures), 0
     for member, place in files:
         batch.members.append(member)
         batch.places.append(place)
         size += member.size
         if size >= _BATCH_BYTES or len(batch.members) >= most_rows:
             yield batch
-            batch, size = FileBatch([], []), 0
+            batch, size = FileBatch([], [], all_pictures), 0
     if batch.members:
         yield batch

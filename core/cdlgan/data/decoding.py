@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from cdlgan.data import jpegs, limits
 from cdlgan.data.colours import conversion
@@ -39,13 +39,17 @@ class NotAPicture(Unreadable):
 
 @contextmanager
 def our_limits() -> Iterator[None]:
-    """Pillow's own limit would turn a 200-megapixel photo away. It raises at twice this value."""
-    before, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, limits.MAX_PIXELS // 2
+    """Pillow's own limit would turn a 200-megapixel photo away. It raises at twice its value.
+
+    Notebooks often set Pillow to accept files that are cut short.
+    """
+    before = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
+    Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = limits.MAX_PIXELS // 2, False
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
-        Image.MAX_IMAGE_PIXELS = before
+        Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = before
 
 
 def measure(data: bytes, suffix: str) -> tuple[int, int]:

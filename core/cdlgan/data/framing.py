@@ -57,14 +57,21 @@ def _resized(
     left, top = math.floor(box[0]), math.floor(box[1])
     right, bottom = math.ceil(box[2]), math.ceil(box[3])
     rows = max(1, _STRIP_PIXELS // (right - left))
+    if bottom - top <= rows:
+        whole = (
+            image
+            if (right - left, bottom - top) == image.size
+            else image.crop((left, top, right, bottom))
+        )
+        return convert(whole).resize(
+            size, _LANCZOS, (box[0] - left, box[1] - top, box[2] - left, box[3] - top)
+        )
     strips = []
     for y in range(top, bottom, rows):
         strip = convert(image.crop((left, y, right, min(y + rows, bottom))))
         within = (box[0] - left, 0, box[2] - left, strip.height)
         strips.append(strip.resize((size[0], strip.height), _LANCZOS, within))
-    narrow = strips[0]
-    if len(strips) > 1:
-        narrow = Image.new(narrow.mode, (size[0], bottom - top))
-        for index, strip in enumerate(strips):
-            narrow.paste(strip, (0, index * rows))
+    narrow = Image.new(strips[0].mode, (size[0], bottom - top))
+    for index, strip in enumerate(strips):
+        narrow.paste(strip, (0, index * rows))
     return narrow.resize(size, _LANCZOS, (0, box[1] - top, size[0], box[3] - top))

@@ -1,5 +1,6 @@
 """An import, from top to bottom."""
 
+import shutil
 import time
 from collections import Counter
 from contextlib import closing
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from cdlgan.data.contents import Contents
 from cdlgan.data.framing import Framing
+from cdlgan.data.limits import GIB
 from cdlgan.data.pool import Crashed, Pool
 from cdlgan.data.workspace import Workspace, hidden_folder
 from cdlgan.data.writer import Writer, refuse_to_overwrite
@@ -93,6 +95,13 @@ def _choose_resolution(
 
 
 def _decode(contents: Contents, framing: Framing, pool: Pool, workspace: Workspace) -> Writer:
+    # The least that it can take: grey pixels, written once as they come and once in order.
+    needed = 2 * contents.count * framing.resolution**2
+    if needed > shutil.disk_usage(workspace.folder).free:
+        raise DatasetError(
+            f"The import needs at least {needed / GIB:,.1f} GiB of disk, which is more than is "
+            "free. Free some, or choose a lower resolution."
+        )
     writer = Writer(framing.resolution, workspace)
     started, done = time.perf_counter(), 0
 

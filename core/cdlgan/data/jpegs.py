@@ -7,7 +7,7 @@ and says nothing when it fills a corrupt file's missing part with grey.
 import re
 from typing import Any
 
-import simplejpeg
+import simplejpeg  # type: ignore[import-untyped, unused-ignore]
 
 from cdlgan.data.limits import Unreadable
 
@@ -40,7 +40,7 @@ def reduction(size: tuple[int, int], side: int, resolution: int) -> int:
 
 def decode(data: bytes, size: tuple[int, int], factor: int, space: str = "RGB") -> Any:
     """H × W × C pixels, or None for an oddity that loses nothing, which Pillow then reads."""
-    width, height = (-(-side // factor) for side in size)
+    width, height = (-(-side // factor) for side in size) if factor > 1 else (0, 0)
     try:
         # Some writers leave out the end mark. If pixels are missing too, libjpeg still says so.
         whole = data if data.endswith(_END) else data + _END

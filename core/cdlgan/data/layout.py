@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import TypeVar
 
+from cdlgan.data.limits import MAX_CLASSES
 from cdlgan.data.workspace import Workspace, printable
 from cdlgan.errors import DatasetError
 from cdlgan.specs.imports import SPLIT_WORDS
@@ -48,11 +49,14 @@ class Layout:
         several = [depth for depth in levels if len(splits[depth] - {None}) > 1]
         alone = [depth for depth in levels if len(levels[depth]) == 1 and None not in splits[depth]]
         self._depth = next(iter(several + alone), None)
+        # Unpacking often doubles a folder, as in seg_train/seg_train.
+        below = splits.get(self._depth + 1, {None}) if self._depth is not None else {None}
+        self._levels = 1 if None in below else 2
 
     def locate(self, folder: str) -> tuple[str | None, Place]:
         parts, depth = _parts(folder), self._depth
         if depth is not None and depth < len(parts) and (split := _split_of_folder(parts[depth])):
-            return split, parts[:depth] + parts[depth + 1 :]
+            return split, parts[:depth] + parts[depth + self._levels :]
         return None, parts
 
 
@@ -70,13 +74,13 @@ def choose_splits(
     keys = {split or "train": split for split in sorted(sizes, key=bool)}
     chosen = wanted or ("train" if len(keys) > 1 else next(iter(keys)))
     if chosen not in keys:
-        raise DatasetError(
-            f"The source has no {chosen} split. Set split to one of: {', '.join(sorted(keys))}, all."
-        )
+        known = ", ".join(sorted(keys))
+        raise DatasetError(f"The source has no {chosen} split. Set split to one of: {known}, all.")
     if others := {split: size for split, size in sizes.items() if split != keys[chosen]}:
         left = sorted(f"{size:,} in {split or 'no split'}" for split, size in others.items())
         workspace.note(
-            f"Took the {chosen} split, and left {', '.join(left)}. Set split to choose another, or all."
+            f"Took the {chosen} split, and left {', '.join(left)}. "
+            "Set split to choose another, or all."
         )
     return {keys[chosen]}
 
@@ -94,6 +98,9 @@ def name_classes(places: Mapping[K, Place], workspace: Workspace) -> tuple[list[
         )
         return [], {}
     names = sorted({place[depth] for place in places.values()}, key=_natural)
+    if len(names) > MAX_CLASSES:
+        workspace.note(f"The dataset has no classes, because there are more than {MAX_CLASSES:,}.")
+        return [], {}
     label_of = {name: label for label, name in enumerate(names)}
     labels = {key: label_of[place[depth]] for key, place in places.items()}
     return [printable(name) for name in names], labels

@@ -16,7 +16,15 @@ from typing import Any
 
 from cdlgan.data import limits, litter
 from cdlgan.data.limits import Unreadable
-from cdlgan.data.members import CHUNK_BYTES, Member, reading, reason_of, unreadable, whole_file
+from cdlgan.data.members import (
+    CHUNK_BYTES,
+    THE_FILE,
+    Member,
+    reading,
+    reason_of,
+    unreadable,
+    whole_file,
+)
 from cdlgan.data.tars import tar_members
 from cdlgan.data.workspace import Spool, Workspace, printable
 from cdlgan.data.zips import zip_members
@@ -29,8 +37,6 @@ _COMPRESSIONS: dict[bytes, Callable[..., Any]] = {
 }
 NPY, PARQUET, IDX = b"\x93NUMPY", b"PAR1", b"\0\0\x08"
 _ZIP = (b"PK\3\4", b"PK\5\6", b"PK\7\10")
-# What messages call a source that is one file. An upload's own name means nothing.
-THE_FILE = "(the file)"
 
 
 class Listing:
@@ -39,16 +45,29 @@ class Listing:
         """Any of them may be a picture."""
         self.folders: Counter[str] = Counter()
         """How many of `files` each folder holds, notes apart."""
-        self.tables: list[Member] = []
-        """Arrays and Parquet files, unpacked."""
-        self._workspace = workspace
+        self.named_as_pictures = 0
+        self.packed_tables: list[tuple[Member, int]] = []
+        """Files that are named as arrays or Parquet, and how many archives deep they lie."""
+        self._tables: list[Member] = []
         self._archives: list[tuple[Member, int]] = []
-        self._seen = self.named_as_pictures = 0
+        self._workspace = workspace
+        self._seen = 0
         if source.is_dir():
             self._add(folder_members(source), depth=0)
         else:
             self._open(whole_file(THE_FILE, source), prefix="", depth=0)
         self._open_archives()
+
+    def tables(self) -> list[Member]:
+        """Arrays and Parquet files, unpacked. An .npz is a folder of arrays."""
+        waiting = list(self.packed_tables)
+        while waiting:
+            known = len(self.packed_tables)
+            member, depth = waiting.pop()
+            self._workspace.working("unpacking", len(self._tables), known)
+            self._open(member, f"{litter.table_stem(member.name)}/", depth)
+            waiting += self.packed_tables[known:]
+        return sorted(self._tables)
 
     def _add(self, members: Iterable[Member], depth: int) -> None:
         budget = self._workspace.budget
@@ -68,15 +87,15 @@ class Listing:
             if folder != raw_folder or member.name[0] == "/":
                 member = member._replace(name=f"{folder}/{base}" if folder else base)
             suffix = litter.suffix_of(base)
-            if suffix in litter.VISUAL:
+            if suffix in litter.PICTURES:
                 self.named_as_pictures += 1
-            elif stem := litter.table_stem(member.name):
-                self._open(member, f"{stem}/", depth)
-                continue
+                self._add_file(member, folder, suffix)
+            elif litter.table_stem(base):
+                self.packed_tables.append((member, depth))
             elif litter.archive_stem(base):
                 self._archives.append((member, depth))
-                continue
-            self._add_file(member, folder, suffix)
+            else:
+                self._add_file(member, folder, suffix)
 
     def _add_file(self, member: Member, folder: str, suffix: str) -> None:
         self.files.append(member)
@@ -105,9 +124,9 @@ class Listing:
             elif _is_tar(head):
                 self._add(tar_members(member, prefix), depth + 1)
             elif head.startswith(PARQUET):
-                self.tables.append(self._alone(member))
+                self._tables.append(self._alone(member))
             elif head.startswith((NPY, IDX)):
-                self.tables.append(member)
+                self._tables.append(member)
             elif member.name == THE_FILE:
                 self._add_file(member, "", "")
             else:

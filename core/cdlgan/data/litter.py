@@ -11,20 +11,20 @@ _LITTER = _words(
     "__macosx @eadir #recycle #snapshot @recycle @recently-snapshot @__thumb $recycle.bin "
     "recycler lost+found __pycache__ thumbs.db ehthumbs.db ehthumbs_vista.db desktop.ini"
 ) | {"system volume information", "network trash folder", "temporary items", "icon\r"}
-# Backups, unfinished downloads, Windows' streams, and the thumbnails that cameras put beside videos.
-_LITTER_ENDINGS = (
-    *("~", ".bak", ".tmp", ".swp", "_original", ".part", ".partial", ".crdownload"),
-    *("zone.identifier", ".thm"),
+# Backups (exiftool's end in _original), unfinished downloads, Windows' streams, video thumbnails.
+_LITTER_ENDING = re.compile(
+    r"(~|zone\.identifier|\.(bak|tmp|swp|part|partial|crdownload|thm|[a-z]{3,4}_original))$"
 )
 
 NOTES = _words("txt md rst json jsonl csv tsv xml yaml yml html caption xmp aae pdf py ipynb log")
 CAMERA_RAW = _words("arw cr2 cr3 crw dng nef nrw orf pef raf rw2 sr2 srw")
-# A user would miss these, so one that cannot be read is listed.
-VISUAL = CAMERA_RAW | _words(
-    "apng avif bmp dds dib gif heic heif hif ico j2k jfif jp2 jpe jpeg jpf jpg jpx mpo pbm pcx pgm "
-    "png pnm ppm psd qoi sgi tga tif tiff webp dcm eps exr hdr jxl svg avi m4v mkv mov mp4 webm "
-    "7z rar h5 hdf5 tfrecord"
+PICTURES = _words(
+    "apng avif bmp dds gif heic heif hif ico j2k jfif jp2 jpe jpeg jpf jpg jpx mpo pbm pcx pgm "
+    "png pnm ppm psd qoi tga tif tiff webp"
 )
+_NOT_READ = _words("dcm eps exr hdr jxl sgi svg avi m4v mkv mov mp4 webm 7z rar h5 hdf5 tfrecord")
+# A user would miss these, so one that cannot be read is listed.
+VISUAL = PICTURES | CAMERA_RAW | _NOT_READ
 _ARCHIVE = re.compile(r"\.(zip|cbz|tgz|tbz2?|txz|tar|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 _TABLE = re.compile(r"(\.npy|\.npz|\.parquet|\.pq|[.-]idx\d?|[.-]ubyte)(\.gz)?$", re.IGNORECASE)
 
@@ -32,7 +32,7 @@ _TABLE = re.compile(r"(\.npy|\.npz|\.parquet|\.pq|[.-]idx\d?|[.-]ubyte)(\.gz)?$"
 def is_litter(part: str) -> bool:
     """For one part of a path."""
     part = part.lower()
-    return part.startswith((".", "~$")) or part in _LITTER or part.endswith(_LITTER_ENDINGS)
+    return part.startswith((".", "~$")) or part in _LITTER or bool(_LITTER_ENDING.search(part))
 
 
 def suffix_of(name: str) -> str:

@@ -16,6 +16,8 @@ from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_LZMA, ZIP_STORED
 from cdlgan.data.limits import Unreadable
 
 CHUNK_BYTES = 2**20
+# What messages call a source that is one file. An upload's own name means nothing.
+THE_FILE = "(the file)"
 ZIP_METHODS = (ZIP_STORED, ZIP_DEFLATED, ZIP_BZIP2, ZIP_LZMA)
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 
@@ -31,6 +33,10 @@ class Member(NamedTuple):
     """Method, packed size and CRC, if `offset` points at a zip entry."""
     problem: str | None = None
     """Why it cannot be read, if the listing showed that."""
+
+
+def row_name(table: str, row: int) -> str:
+    return f"row {row}" if table == THE_FILE else f"{table}, row {row}"
 
 
 def unreadable(name: str, problem: str) -> Member:

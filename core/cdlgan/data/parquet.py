@@ -13,7 +13,7 @@ from cdlgan.data.arrays import place_of_label
 from cdlgan.data.layout import Place
 from cdlgan.data.limits import Unreadable
 from cdlgan.data.listing import container_error
-from cdlgan.data.members import CHUNK_BYTES, Member, unreadable
+from cdlgan.data.members import CHUNK_BYTES, Member, row_name, unreadable
 from cdlgan.data.workspace import Workspace
 
 _IMAGE_COLUMNS = ("image", "img")
@@ -50,7 +50,7 @@ class ImageTable:
         start, offset = self._bytes, 0
         with path.open("wb") as file:
             for row, (data, label) in enumerate(self._rows()):
-                name = f"{self.name} (row {row})"
+                name = row_name(self.name, row)
                 where = self._place(label) if self._label else place
                 if data is None:
                     yield unreadable(name, "the row has no image bytes"), where

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from itertools import chain, islice
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, Literal
 
 from cdlgan.data.batches import Batch
@@ -108,6 +108,7 @@ class Pool:
             decoder.close()
 
     def warm_up(self) -> None:
+        """Lets the processes start while the caller lists files."""
         while len(self._decoders) < self._cores:
             self._idle.put(self._start())
 
@@ -120,7 +121,6 @@ class Pool:
         if len(first) < 4 and sum(batch.size for batch in first) <= INLINE_BYTES:
             yield from ((len(batch), [getattr(batch, task)(framing)]) for batch in first)
             return
-        self.warm_up()
         submitted = (
             (len(batch), self._threads.submit(self._run, task, batch, framing))
             for batch in chain(first, batches)
@@ -145,7 +145,10 @@ class Pool:
         return [Crashed(name) if result is None else result for name, result in results]
 
     def _call(self, *request: object) -> object:
-        decoder = self._idle.get()
+        try:
+            decoder = self._idle.get_nowait()
+        except Empty:
+            decoder = self._start()
         try:
             reply = decoder.call(*request)
             if self._closed:

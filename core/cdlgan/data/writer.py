@@ -136,7 +136,7 @@ def refuse_to_overwrite(destination: Path) -> None:
 
 @contextmanager
 def publishing(info: DatasetInfo, destination: Path, folder: Path) -> Iterator[Path]:
-    """Yields `folder` to write arrays in, and renames it to `destination` once it is on the disk."""
+    """Yields `folder` to write arrays in, and renames it to `destination` once it is whole."""
     folder.mkdir()
     yield folder
     (folder / INFO_FILE).write_text(info.model_dump_json(indent=1), encoding="utf-8")

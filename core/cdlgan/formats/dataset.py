@@ -79,12 +79,20 @@ class Dataset:
             labels = np.load(folder / LABELS_FILE) if info.classes else None
         except (OSError, ValueError, EOFError) as error:
             raise DatasetError(f"{folder} is not a whole dataset: {error}") from error
+        shape = (info.resolution, info.resolution, info.channels)
+        counts = {sum(map(len, shards)), info.images if labels is None else len(labels)}
+        if counts != {info.images} or any(shard.shape[1:] != shape for shard in shards):
+            raise DatasetError(
+                f"{folder} is not a whole dataset: its arrays differ from {INFO_FILE}."
+            )
         return cls(info, shards, labels)
 
     def __len__(self) -> int:
         return self.info.images
 
     def take(self, indices: NDArray[np.int64]) -> NDArray[Any]:
+        if len(self.shards) == 1:
+            return self.shards[0].take(indices, axis=0)
         shard_of, row_of = np.divmod(indices, self.info.shard_images)
         taken = np.empty((len(indices), *self.shards[0].shape[1:]), self.info.dtype)
         for shard in np.unique(shard_of):

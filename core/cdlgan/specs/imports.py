@@ -41,7 +41,7 @@ Split = Annotated[Literal["train", "test", "validation", "all"], BeforeValidator
 
 class ImportOptions(Spec):
     resolution: Annotated[Count, AfterValidator(_usable)] | None = None
-    """Side of the stored images: 16, 32, 64, 128 or 256. By default it follows the pictures, up to 64."""
+    """Side in pixels: 16, 32, 64, 128 or 256. By default it follows the pictures, up to 64."""
     fit: Annotated[Literal["crop", "pad"], Spelled] = "crop"
     """How a picture is made square: crop its centre, or pad it with white."""
     crop: Count | None = None

@@ -8,12 +8,28 @@ from ruamel.yaml.constructor import ConstructorError, DuplicateKeyError, SafeCon
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.events import AliasEvent
 from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.scanner import Scanner
 
 from cdlgan.errors import Problem, SpecError
 
 MAX_SPEC_BYTES = 64 * 1024
 MAX_DEPTH = 32
 MAX_VALUES = 10_000
+
+
+class _TabsAsSpaces(Scanner):
+    """YAML allows tabs anywhere but in indentation. ruamel allows them only inside brackets."""
+
+    def scan_to_next_token(self) -> Any:
+        super().scan_to_next_token()
+        while self.reader.peek() == "\t":
+            length = 1
+            while self.reader.peek(length) in " \t":
+                length += 1
+            if self.allow_simple_key and self.reader.peek(length) not in "{#\r\n\0":
+                return
+            self.reader.forward(length)
+            super().scan_to_next_token()
 
 
 class _BoundedComposer(Composer):
@@ -85,7 +101,7 @@ def load_document(data: bytes) -> object:
     if len(data) > MAX_SPEC_BYTES:
         raise SpecError(Problem("", f"A spec may be at most {MAX_SPEC_BYTES // 1024} KiB long."))
     yaml = YAML(typ="safe", pure=True)
-    yaml.Composer, yaml.Constructor = _BoundedComposer, _JsonValues
+    yaml.Scanner, yaml.Composer, yaml.Constructor = _TabsAsSpaces, _BoundedComposer, _JsonValues
     try:
         return yaml.load(data)
     except MarkedYAMLError as error:
