@@ -39,3 +39,13 @@ class ScoreError(CdlganError):
 
 class DivergedError(CdlganError):
     """A loss or a weight stopped being finite."""
+
+    def __init__(self, step: int, cause: str) -> None:
+        super().__init__(step, cause)
+        self.step, self.cause = step, cause
+
+    def __str__(self) -> str:
+        return (
+            f"Training diverged at step {self.step}: {self.cause}. "
+            "Lower the learning rates or the method's weights."
+        )

@@ -22,13 +22,16 @@ def refuse(field: str, message: str) -> NoReturn:
     raise ValidationError.from_exception_data("spec", [details])
 
 
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(word[:100].lower(), known, n=1)), None)
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of `known`, or else lists them."""
     known = list(known)
-    word = word[:100].lower()
     by_last_part = {path.rpartition(".")[2]: path for path in reversed(known)}
-    if close := difflib.get_close_matches(word, by_last_part, n=1):
-        return f"Did you mean '{by_last_part[close[0]]}'?"
+    if close := nearest(word, by_last_part):
+        return f"Did you mean '{by_last_part[close]}'?"
     if choices := [path for path in known if "." not in path]:
         return f"Choose from: {', '.join(choices)}."
     return "Remove it."

@@ -45,12 +45,13 @@ def check_scoring(scoring: Scoring, reference: str, stored: DatasetInfo, prefix:
     if stored.is_pictures == (scoring.extractor == "identity"):
         _refuse(
             f"{prefix}extractor",
-            "Numbers are scored with identity, and pictures with inception, classifier or timm:<model>.",
+            "Score numbers with identity, and pictures with inception, classifier or timm:<model>.",
         )
     if scoring.extractor == "classifier" and len(stored.classes) < 2:
         _refuse(
             f"{prefix}extractor",
-            f"The classifier learns from labels, and '{reference}' has none. Import it with a folder for each class, or choose inception or timm:<model>.",
+            f"The classifier learns from labels, and '{reference}' has none. "
+            "Import it with a folder for each class, or choose inception or timm:<model>.",
         )
     if "modes" in scoring.metrics and not is_stacked(reference):
         _refuse(f"{prefix}metrics", "modes are counted on stacked digits, such as stacked:mnist.")

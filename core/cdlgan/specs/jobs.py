@@ -8,9 +8,10 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from cdlgan.specs.base import Integer, Seed, Spec, Spelled, plain_spelling, refuse
 from cdlgan.specs.names import DatasetReference
-from cdlgan.specs.scoring import MAX_SAMPLES, Scoring, scoring_defaults
+from cdlgan.specs.scoring import Scoring, scoring_defaults
 from cdlgan.specs.train import MAX_STEPS, Priority, Resources
 
+MAX_SAMPLES = 1_000_000
 MAX_GRID_SAMPLES = 1024
 
 

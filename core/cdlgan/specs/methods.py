@@ -93,8 +93,8 @@ class ModeSeekingOptions(MethodOptions):
 
 @dataclass(frozen=True)
 class Method:
-    terms: str
-    """`module:function` that builds the loss terms. A name, since specs load no torch."""
+    terms: str | None
+    """`module:function` that builds its terms beside the base loss. A name: specs load no torch."""
     options: type[MethodOptions]
     needs: Mapping[str, Any] = field(default_factory=dict)
     """Spec values that win over the recipe's. A `loss` of None means that it brings its own."""
@@ -106,7 +106,7 @@ class Method:
 _UNNORMALISED = {"spectral_norm": False, "d_batch_norm": False}
 
 METHODS = {
-    "plain": Method("cdlgan.methods.adversarial:plain", MethodOptions),
+    "plain": Method(None, MethodOptions),
     "cocd": Method("cdlgan.methods.cdl:terms", CocdOptions),
     "chcd": Method("cdlgan.methods.cdl:terms", ChcdOptions),
     "cdl": Method("cdlgan.methods.cdl:terms", CdlOptions),

@@ -10,7 +10,7 @@ from cdlgan.specs.base import Integer, Spec, plain_spelling, refuse
 from cdlgan.specs.names import GAUSSIAN, DatasetReference, is_stacked
 
 MIN_SCORE_SAMPLES = 32
-MAX_SAMPLES = 1_000_000
+MAX_SCORE_SAMPLES = 200_000
 STACKED_SAMPLES = 25_600
 
 
@@ -26,7 +26,7 @@ Metric = Annotated[
     Literal["fid", "kid", "inception_score", "precision_recall", "modes", "wasserstein_1"],
     BeforeValidator(_metric_spelling),
 ]
-SampleCount = Annotated[Integer, Field(ge=MIN_SCORE_SAMPLES, le=MAX_SAMPLES)]
+SampleCount = Annotated[Integer, Field(ge=MIN_SCORE_SAMPLES, le=MAX_SCORE_SAMPLES)]
 
 
 class Scoring(Spec):

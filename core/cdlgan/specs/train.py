@@ -83,9 +83,9 @@ class ModelSpec(Spec):
 class OptimizerSpec(Spec):
     name: Annotated[Literal["adam", "rmsprop"], Spelled] = "adam"
     """The optimiser of both networks."""
-    g_lr: Number = Field(gt=0)
+    g_lr: Number = Field(gt=0, le=1e38)
     """G's learning rate."""
-    d_lr: Number = Field(gt=0)
+    d_lr: Number = Field(gt=0, le=1e38)
     """D's learning rate."""
     betas: tuple[Beta, Beta]
     """Adam's betas."""
@@ -186,12 +186,14 @@ class TrainSpec(Spec):
         if self.loss == "wasserstein" and not (model.spectral_norm or method.penalises_gradients):
             refuse(
                 "loss",
-                "The Wasserstein loss is unbounded unless D is constrained. Turn on model.spectral_norm, or use wgan-gp.",
+                "The Wasserstein loss is unbounded unless D is constrained. "
+                "Turn on model.spectral_norm, or use wgan-gp.",
             )
         if method.penalises_gradients and model.d_batch_norm:
             refuse(
                 "model.d_batch_norm",
-                f"{self.method} penalises each sample's gradient, and BatchNorm mixes samples. Turn it off.",
+                f"{self.method} penalises each sample's gradient, and BatchNorm mixes samples. "
+                "Turn it off.",
             )
         if method.needs_images and model.backbone == "mlp":
             refuse(

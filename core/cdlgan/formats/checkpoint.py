@@ -1,0 +1,69 @@
+"""Checkpoints and models: safetensors files with a JSON header in their metadata.
+
+A model holds the tensors of one generator. A checkpoint holds `generator.*`, `discriminator.*`,
+`average.*` (with EMA), `terms.*` and both optimisers' moments. It needs no random state, since
+every draw derives from the seed and the step.
+"""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
+
+from cdlgan.errors import CheckpointError
+from cdlgan.formats.events import ScoreReport
+from cdlgan.specs.train import TrainSpec
+
+FORMAT_VERSION = 1
+METADATA_KEY = "cdlgan"
+MODEL_FILE = "generator.safetensors"
+
+
+class DataShape(BaseModel, frozen=True):
+    """What the networks need to know of a dataset."""
+
+    resolution: int
+    channels: int
+
+
+class History(BaseModel):
+    """What a run has found so far, beside its tensors."""
+
+    train_seconds: float = 0
+    warmup_seconds: float = 0
+    scored_step: int | None = None
+    score_report: ScoreReport | None = None
+    best_step: int | None = None
+    best_score: float | None = None
+
+
+class Header(BaseModel):
+    format_version: int = FORMAT_VERSION
+    step: int
+    spec: TrainSpec
+    shape: DataShape
+    dataset_sha256: str
+    history: History
+    resumable: bool
+    """True in a checkpoint, false in a model."""
+
+
+def read_header(path: Path) -> Header:
+    """Also checks that the file is as long as its tensors."""
+    try:
+        with safe_open(path, "numpy") as file:
+            fields = json.loads((file.metadata() or {})[METADATA_KEY])
+        if fields["format_version"] > FORMAT_VERSION:
+            raise CheckpointError(f"{path.name} was written by a newer cdlgan. Upgrade to open it.")
+        return Header.model_validate(fields)
+    except KeyError:
+        raise CheckpointError(f"{path.name} was not written by cdlgan.") from None
+    except (OSError, SafetensorError, json.JSONDecodeError, ValidationError) as error:
+        raise CheckpointError(f"{path.name} is missing or damaged: {error}") from error
+
+
+def checkpoints_to_drop(steps: Iterable[int], keep: int, best: int | None) -> list[int]:
+    """All but the newest `keep` and the best."""
+    return [step for step in sorted(steps)[:-keep] if step != best]

@@ -1,0 +1,127 @@
+"""CDL-GAN's two regularisers: CoCD on twin latents, and ChCD on D's features."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.linalg import vector_norm
+
+from cdlgan.formats.checkpoint import DataShape
+from cdlgan.methods.term import LossTerm
+from cdlgan.methods.update import Extra, Update
+from cdlgan.specs.methods import ChcdOptions, CocdOptions, TwinOptions
+from cdlgan.specs.train import TrainSpec
+
+# The least variance of the real features, as a share of their squared mean. Identical images
+# have none, which would make the frequencies infinite.
+VARIANCE_FLOOR = 1e-2
+
+
+class SiamesePairs(LossTerm):
+    """Every latent has a twin, whose fake is judged like its own."""
+
+    name = "twins"
+
+    def __init__(self, options: TwinOptions) -> None:
+        super().__init__()
+        self.gamma = options.gamma
+
+    def extra_latents(self, update: Update) -> dict[str, Extra]:
+        return {"twin": Extra((1 + self.gamma) * update.latents, judged=True)}
+
+
+class Cocd(LossTerm):
+    """Rewards G for r = ‖G(z′) − G(z)‖ / ‖z′ − z‖, so that nearby latents do not collapse."""
+
+    name = "cocd"
+
+    def __init__(self, options: CocdOptions) -> None:
+        super().__init__()
+        self.options = options
+        self.every = 1 if options.siamese else options.twin_every
+
+    def _twinned(self, update: Update) -> slice:
+        """Counted along the global batch, so that the number of ranks changes nothing."""
+        return slice(-update.ranks.share(update.batch_size).start % self.every, None, self.every)
+
+    def extra_latents(self, update: Update) -> dict[str, Extra]:
+        if self.options.siamese or not update.trains_generator:
+            return {}
+        return {"twin": Extra((1 + self.options.gamma) * update.latents[self._twinned(update)])}
+
+    def generator_loss(self, update: Update) -> Tensor:
+        options, rows = self.options, self._twinned(update)
+        latents, moved = update.latents[rows], update.extra_fakes["twin"] - update.fake[rows]
+        ratios = vector_norm(moved, dim=(1, 2, 3)) / vector_norm(latents, dim=1).clamp_min(1e-12)
+        twins_per_rank = math.ceil(update.batch_size / self.every) / update.ranks.count
+        ratio = update.ranks.mean(ratios.sum()) / (options.gamma * twins_per_rank)
+        if options.cocd_form == "literal":
+            return -options.cocd_weight * ratio
+        in_rms_units = math.sqrt(latents.shape[1] / math.prod(moved.shape[1:]))
+        return options.cocd_weight / (ratio * in_rms_units + 1e-5)
+
+
+def characteristic_distance(
+    update: Update, real: Tensor, fakes: list[Tensor], frequencies: Tensor
+) -> Tensor:
+    """The mean of |ψ_real(t) − ψ_fake(t)|² over the columns t, summed over batches of fakes."""
+    phases = torch.stack([values @ frequencies for values in (real, *fakes)], dim=1)
+    psi = update.batch_mean(torch.cat([phases.cos(), phases.sin()], dim=2))
+    return (psi[1:] - psi[:1]).square().sum() / frequencies.shape[1]
+
+
+class Chcd(LossTerm):
+    """The distance between the characteristic functions of real and fake features."""
+
+    name = "chcd"
+
+    def __init__(self, options: ChcdOptions) -> None:
+        super().__init__()
+        self.options = options
+
+    def discriminator_loss(self, update: Update) -> Tensor | None:
+        options = self.options
+        if not options.chcd_d_weight:
+            return None
+        real = update.real_verdict().features
+        return options.chcd_d_weight * self._distance(
+            update, real, options.chcd_d_law, options.chcd_d_scale
+        )
+
+    def generator_loss(self, update: Update) -> Tensor | None:
+        options = self.options
+        if not options.chcd_g_weight:
+            return None
+        real = update.earlier_real_features
+        if real is None or not options.reuse_real_features:
+            real = update.real_verdict().features
+        return options.chcd_g_weight * self._distance(
+            update, real, options.chcd_g_law, options.chcd_g_scale
+        )
+
+    def _distance(self, update: Update, real: Tensor, law: str, scale: float) -> Tensor:
+        dimensions = real.shape[1]
+        frequencies = update.draw("chcd", dimensions, self.options.frequencies)
+        if law == "features":
+            frequencies = frequencies * (scale * _total_variance(update, real.detach()).rsqrt())
+        else:
+            frequencies = frequencies * (scale / math.sqrt(dimensions if law == "dimension" else 1))
+        fakes = [fake.features for fake in update.fake_verdicts]
+        return characteristic_distance(update, real, fakes, frequencies)
+
+
+def _total_variance(update: Update, features: Tensor) -> Tensor:
+    mean = update.batch_mean(features)
+    variance = update.batch_mean((features - mean).square().sum(1))
+    return variance.maximum(VARIANCE_FLOOR * mean.square().sum() + 1e-8)
+
+
+def terms(spec: TrainSpec, shape: DataShape) -> list[LossTerm]:
+    options = spec.options
+    assert isinstance(options, TwinOptions)
+    chosen: list[LossTerm] = [SiamesePairs(options)] if options.siamese else []
+    if isinstance(options, CocdOptions) and options.cocd_weight:
+        chosen.append(Cocd(options))
+    if isinstance(options, ChcdOptions):
+        chosen.append(Chcd(options))
+    return chosen

@@ -1,0 +1,34 @@
+"""The gradient penalty of Gulrajani et al., "Improved Training of Wasserstein GANs"."""
+
+import torch
+from torch import Tensor
+
+from cdlgan.formats.checkpoint import DataShape
+from cdlgan.methods.draws import uniform
+from cdlgan.methods.term import LossTerm
+from cdlgan.methods.update import Update
+from cdlgan.specs.methods import PenaltyOptions
+from cdlgan.specs.train import TrainSpec
+
+
+class GradientPenalty(LossTerm):
+    """(‖∇D(x̂)‖ − 1)², at a uniform point x̂ between each real and its fake."""
+
+    name = "gradient_penalty"
+
+    def __init__(self, weight: float) -> None:
+        super().__init__()
+        self.weight = weight
+
+    def discriminator_loss(self, update: Update) -> Tensor:
+        share = update.draw_per_sample("between", 1, 1, 1, fill=uniform)
+        between = update.real.lerp(update.fake, share).requires_grad_()
+        [verdict] = update.judge(between)
+        [gradient] = torch.autograd.grad(verdict.logits.sum(), between, create_graph=True)
+        slopes: Tensor = torch.linalg.vector_norm(gradient, dim=(1, 2, 3))
+        return self.weight * (slopes - 1).square().mean()
+
+
+def terms(spec: TrainSpec, shape: DataShape) -> list[LossTerm]:
+    assert isinstance(spec.options, PenaltyOptions)
+    return [GradientPenalty(spec.options.penalty_weight)]

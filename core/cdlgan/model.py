@@ -1,0 +1,95 @@
+"""A trained generator, ready to sample."""
+
+import io
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from safetensors import safe_open
+from torch import Tensor, nn
+
+from cdlgan.device import pick_device
+from cdlgan.errors import DivergedError
+from cdlgan.formats.checkpoint import Header, read_header
+from cdlgan.formats.pictures import grid_png
+from cdlgan.networks import build_generator, fill_latents
+from cdlgan.seeds import seeded, seeded_initialisation
+from cdlgan.tensors import save_tensors, snapshot, to_pixels
+
+_CALIBRATION_SAMPLES = 512
+
+
+class Model:
+    def __init__(self, header: Header, tensors: Mapping[str, Tensor], device: torch.device) -> None:
+        self.header, self.device = header, device
+        with seeded_initialisation():
+            self.generator = build_generator(header.spec.model, header.shape)
+        """Latents in, N × C × H × W in [−1, 1] out."""
+        self.generator.load_state_dict(tensors)
+        self.generator.to(device).eval().requires_grad_(False)
+        # Always whole batches of one size, so that a sample does not depend on the count.
+        self.batch_size = {1: 4096, 128: 32, 256: 16}.get(header.shape.resolution, 64)
+
+    @classmethod
+    def calibrated(
+        cls, header: Header, tensors: Mapping[str, Tensor], device: torch.device
+    ) -> Self:
+        """From weights in training, with BatchNorm statistics estimated from fixed latents."""
+        model = cls(header, tensors, device)
+        norms = [part for part in model.generator.modules() if isinstance(part, nn.BatchNorm2d)]
+        for norm in norms:
+            norm.reset_running_stats()
+            norm.momentum = None
+            norm.train()
+        for index in range(_CALIBRATION_SAMPLES // model.batch_size if norms else 0):
+            model.generator(model._latents("calibration", index))
+        model.generator.eval()
+        return model
+
+    def _latents(self, *purpose: int | str) -> Tensor:
+        model = self.header.spec.model
+        latents = torch.empty(self.batch_size, model.latent)
+        return fill_latents(model, latents, seeded(*purpose)).to(self.device)
+
+    def batch(self, seed: int, index: int) -> Tensor:
+        """A seed's `index`th batch of pixels, on the model's device."""
+        images = self.generator(self._latents("samples", seed, index))
+        if not images.isfinite().all():
+            raise DivergedError(self.header.step, "its samples are not finite")
+        return to_pixels(images)
+
+    def batches(self, count: int, seed: int = 0) -> Iterator[NDArray[Any]]:
+        for index in range(math.ceil(count / self.batch_size)):
+            yield self.batch(seed, index)[: count - index * self.batch_size].cpu().numpy()
+
+    def sample(self, count: int, seed: int = 0) -> NDArray[Any]:
+        """uint8, N × H × W × C. One-dimensional data is float32."""
+        return np.concatenate(list(self.batches(count, seed)))
+
+    def preview(self, seed: int = 0) -> NDArray[Any]:
+        """As many samples as make a good grid, or a good histogram."""
+        return self.sample(20_000 if self.header.shape.resolution == 1 else 64, seed)
+
+    def grid(self, count: int | None = None, seed: int = 0) -> Image.Image:
+        samples = self.preview(seed) if count is None else self.sample(count, seed)
+        return Image.open(io.BytesIO(grid_png(samples)))
+
+    def save(self, path: str | Path) -> None:
+        header = self.header.model_copy(update={"resumable": False})
+        save_tensors(Path(path), snapshot(self.generator), header)
+
+
+def load_model(path: str | Path, device: str = "auto") -> Model:
+    """From a saved model, or from any checkpoint."""
+    header = read_header(Path(path))
+    prefix = "" if not header.resumable else "generator." if header.spec.ema is None else "average."
+    with safe_open(path, "pt") as file:
+        names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
+        tensors = {name.removeprefix(prefix): file.get_tensor(name) for name in names}
+    build = Model.calibrated if header.resumable else Model
+    return build(header, tensors, pick_device(device))

@@ -1,0 +1,60 @@
+"""What every backbone's two networks have in common."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from cdlgan.networks.layers import Linear
+from cdlgan.specs.train import ModelSpec
+
+MAX_CHANNELS = 1024
+
+
+class Verdict(NamedTuple):
+    """What D makes of a batch, in float32."""
+
+    logits: Tensor
+    """N × outputs."""
+    features: Tensor
+    """N × d: what D's last layer sees."""
+
+
+class Discriminator(nn.Module):
+    def __init__(
+        self, body: Sequence[nn.Module], features: int, outputs: int, model: ModelSpec
+    ) -> None:
+        super().__init__()
+        self.body = nn.Sequential(*body)
+        self.head = Linear(features, outputs, spectral=model.spectral_norm)
+        self.mixes_samples = model.d_batch_norm
+
+    def forward(self, images: Tensor) -> Verdict:
+        features = self.body(images).to(self.head.weight.dtype)
+        with torch.autocast(images.device.type, enabled=False):
+            return Verdict(self.head(features), features)
+
+
+def doublings(resolution: int) -> int:
+    """How many times 4×4 doubles to reach the image."""
+    return resolution.bit_length() - 3
+
+
+def widening(width: int, count: int, limit: int = MAX_CHANNELS) -> list[int]:
+    """Channel counts that double from the image inwards."""
+    return [min(width << level, limit) for level in range(count)]
+
+
+def scaled(channels: Sequence[int], model: ModelSpec) -> list[int]:
+    """D's channel counts under `d_scale`."""
+    return [max(1, round(count * model.d_scale)) for count in channels]
+
+
+def batch_norm_relu(channels: int) -> list[nn.Module]:
+    return [nn.BatchNorm2d(channels), nn.ReLU(inplace=True)]
+
+
+def width_of(model: ModelSpec) -> int:
+    assert model.width is not None, "only sngan has standard sizes"
+    return model.width

@@ -1,0 +1,171 @@
+"""3×3 convolution by Winograd's F(4×4, 3×3), for wide layers on the CPU.
+
+Each tile is evaluated at 6×6 points, where convolution is one matrix product for each point:
+36 products for 16 outputs, not 144. Upsampling before, or pooling after, cancels the point −1,
+which leaves 25. See Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks".
+"""
+
+import platform
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+from torch.nn import functional as F
+from torch.nn.grad import conv2d_weight
+
+Resample = Literal["up", "down"] | None
+
+# The sixth point is infinity. Upsampling cancels −1 only if the others come in ± pairs.
+_POINTS = (0, 1, -1, 0.5, -0.5)
+# A chunk's transformed tiles should stay in the cache.
+_CHUNK_VALUES = 1 << 21
+_MIN_WIDTH = 80
+_MIN_TILES = 64
+AVAILABLE = torch.backends.mkldnn.is_available() and platform.machine() == "x86_64"
+
+
+class _Transforms(NamedTuple):
+    tile: Tensor
+    kernel: Tensor
+    result: Tensor
+    read: int
+    """The side of an input tile, with its border of one pixel."""
+    written: int
+
+
+@cache
+def _transforms(resample: Resample) -> _Transforms:
+    def evaluation(terms: int) -> Any:
+        return np.vstack([np.vander(_POINTS, terms, increasing=True), np.eye(terms)[-1]])
+
+    tile, kernel, result = np.linalg.inv(evaluation(6)).T, evaluation(3), evaluation(4).T
+    if resample == "up":
+        tile = tile @ np.eye(4)[[0, 1, 1, 2, 2, 3]]
+    if resample == "down":
+        result = (result[::2] + result[1::2]) / 2
+    live = (abs(tile).sum(1) > 1e-9) & (abs(result).sum(0) > 1e-9)
+    in_2d = (
+        torch.tensor(np.kron(m, m), dtype=torch.float32)
+        for m in (tile[live], kernel[live], result[:, live])
+    )
+    return _Transforms(*in_2d, tile.shape[1], len(result))  # type: ignore[call-arg]
+
+
+def suits(x: Tensor, weight: Tensor, resample: Resample) -> bool:
+    """By shape alone, never by timing, so that a resumed run takes the same path."""
+    if not (AVAILABLE and x.is_cpu and x.dtype == torch.float32):
+        return False
+    if torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling():
+        return False
+    side = x.shape[-1] * (2 if resample == "up" else 1)
+    outputs, inputs = weight.shape[:2]
+    tiles = len(x) * (side // 4) ** 2
+    # Transforming tiles costs in proportion to channels, and only the products to their square.
+    wide_enough = inputs * outputs / (inputs + outputs) >= _MIN_WIDTH
+    return wide_enough and side % 4 == 0 and tiles >= _MIN_TILES
+
+
+def _per_tile(matrix: Tensor, tiles: Tensor) -> Tensor:
+    """Multiplies each tile by `matrix`. Channels come last, after a tile's own values."""
+    tiles = tiles.reshape(-1, matrix.shape[1], tiles.shape[-1])
+    return torch.bmm(matrix.expand(len(tiles), -1, -1), tiles)
+
+
+def _output_shape(x: Tensor, weight: Tensor, resample: Resample) -> tuple[int, ...]:
+    t = _transforms(resample)
+    side = x.shape[-1] * t.written // (t.read - 2)
+    return len(x), len(weight), side, side
+
+
+def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, resample: Resample) -> Tensor:
+    t = _transforms(resample)
+    points, (outputs, inputs) = len(t.tile), weight.shape[:2]
+    y = torch.empty(_output_shape(x, weight, resample), memory_format=torch.channels_last)
+    across = y.shape[-1] // t.written
+    y_tiles = y.permute(0, 2, 3, 1).view(len(y), across, t.written, across, t.written, outputs)
+    chunk_tiles = max(_MIN_TILES, _CHUNK_VALUES // (points * max(inputs, outputs)))
+    images = min(len(x), max(1, chunk_tiles // across**2))
+
+    # The products are a 1×1 convolution with a group for each point. oneDNN's is up to twice as
+    # fast as `torch.bmm`, once the kernels are packed.
+    onednn, geometry = torch.ops.mkldnn, ([0, 0], [1, 1], [1, 1], points)
+    kernels = t.kernel @ weight.permute(2, 3, 0, 1).reshape(9, -1)
+    packed = onednn._reorder_convolution_weight(
+        kernels.view(-1, inputs, 1, 1), *geometry, (1, points * inputs, images * across**2, 1)
+    )
+    for chunk, results in zip(x.split(images), y_tiles.transpose(2, 3).split(images), strict=True):
+        padded = F.pad(chunk.permute(0, 2, 3, 1), (0, 0, 1, 1, 1, 1))
+        tiles = padded.unfold(1, t.read, t.read - 2).unfold(2, t.read, t.read - 2).movedim(3, -1)
+        groups = _per_tile(t.tile, tiles).view(1, -1, 1, points * inputs).permute(0, 3, 1, 2)
+        products = onednn._convolution_pointwise(groups, packed, None, *geometry, "none", [], "")
+        products = products.permute(0, 2, 3, 1).view(-1, points, outputs)
+        results.copy_(_per_tile(t.result, products).view(results.shape))
+    return y if bias is None else y.add_(bias[:, None, None])
+
+
+def _weight_gradient(x: Tensor, dy: Tensor, resample: Resample) -> Tensor:
+    """By direct convolution, which measures faster here than the transformed form."""
+    if resample == "up":
+        return 4 * _weight_gradient(dy, x, "down").flip(2, 3).transpose(0, 1)
+    size, stride = (4, 2) if resample else (3, 1)
+    dw: Tensor = conv2d_weight(x, (dy.shape[1], x.shape[1], size, size), dy, stride, padding=1)
+    if resample:
+        rows = dw[:, :, 1:] + dw[:, :, :-1]
+        return (rows[..., 1:] + rows[..., :-1]) / 4
+    return dw
+
+
+class _WeightGradient(torch.autograd.Function):
+    """A node of its own, so that autograd skips it when a penalty wants only the input's."""
+
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, x: Tensor, resample: Resample) -> Tensor:
+        ctx.save_for_backward(x)
+        ctx.resample = resample
+        return x.new_zeros(()).expand(_output_shape(x, weight, resample))
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, dy: Tensor) -> Any:
+        [x] = ctx.saved_tensors
+        return _weight_gradient(x, dy, ctx.resample), None, None
+
+
+class _Convolution(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        weight_node: Tensor,
+        resample: Resample,
+    ) -> Tensor:
+        ctx.save_for_backward(weight)
+        ctx.resample = resample
+        return _convolve(x, weight, bias, resample)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> Any:
+        [weight], dx = ctx.saved_tensors, None
+        if ctx.needs_input_grad[0]:
+            # The adjoint is a convolution of the same family, so penalties can differentiate it.
+            opposite, scale = _ADJOINTS[ctx.resample]
+            dx = conv3x3(dy, weight.flip(2, 3).transpose(0, 1) * scale, None, opposite)
+        return dx, None, dy.sum((0, 2, 3)) if ctx.needs_input_grad[2] else None, dy, None
+
+
+_ADJOINTS: dict[Resample, tuple[Resample, float]] = {
+    None: (None, 1),
+    "up": ("down", 4),
+    "down": ("up", 0.25),
+}
+
+
+def conv3x3(x: Tensor, weight: Tensor, bias: Tensor | None, resample: Resample) -> Tensor:
+    weight_node = _WeightGradient.apply(weight, x.detach(), resample)
+    y: Tensor = _Convolution.apply(x, weight, bias, weight_node, resample)
+    return y

@@ -1,0 +1,145 @@
+"""Training and scoring in one call each, with no server."""
+
+import itertools
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cdlgan.data import load_dataset
+from cdlgan.data.stacked import Stacked
+from cdlgan.formats import events
+from cdlgan.formats.checkpoint import checkpoints_to_drop
+from cdlgan.formats.dataset import Dataset, Images
+from cdlgan.methods import LossTerm
+from cdlgan.model import Model
+from cdlgan.scores import evaluate
+from cdlgan.specs import EvaluateSpec, TrainSpec, validate
+from cdlgan.specs.names import BUILT_IN_DATASETS, GAUSSIAN, STACKED_PREFIX, is_stacked, stored_name
+from cdlgan.training import Trainer
+
+Data = str | Path | NDArray[np.uint8] | Dataset | Stacked
+
+
+@dataclass
+class Log:
+    """Keeps a run's events, and shows them unless `quiet`."""
+
+    quiet: bool
+    keep_checkpoints: int = 0
+    metrics: list[dict[str, float]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    checkpoints: dict[int, Path] = field(default_factory=dict)
+    best_step: int | None = None
+
+    def __call__(self, event: events.Event) -> None:
+        match event:
+            case events.Started():
+                self._show(f"Training on {event.device} in {event.precision}\n")
+            case events.Warned():
+                self.warnings.append(event.message)
+                self._show(f"Warning: {event.message}\n")
+            case events.Progress(eta_seconds=float(left)):
+                end = "\n" if event.step == event.total else ""
+                self._show(f"step {event.step:,} of {event.total:,}, {left:,.0f} s left{end}")
+            case events.Working():
+                self._show(f"{event.activity}: {event.done:,} of {event.total:,}")
+            case events.Metrics():
+                self.metrics.append({"step": event.step, **event.values})
+            case events.Scored():
+                self.metrics.append({"step": event.step, **event.report.scores})
+                scores = ", ".join(
+                    f"{name} {value:.4g}" for name, value in event.report.scores.items()
+                )
+                self._show(f"step {event.step:,}: {scores}\n")
+            case events.FileWritten(role="checkpoint"):
+                self.checkpoints[event.step] = event.path
+                self.best_step = event.step if event.best else self.best_step
+                for step in checkpoints_to_drop(
+                    self.checkpoints, self.keep_checkpoints, self.best_step
+                ):
+                    self.checkpoints.pop(step).unlink()
+
+    def _show(self, text: str) -> None:
+        if not self.quiet:
+            print(f"\r{'':50}\r{text}", end="", file=sys.stderr, flush=True)
+
+
+@dataclass(frozen=True)
+class Run:
+    model: Model
+    result: events.TrainResult
+    metrics: list[dict[str, float]] = field(repr=False)
+    """Losses and scores, each row with its `step`."""
+    warnings: list[str]
+    folder: Path
+    """Holds the checkpoints, the grids and the model."""
+
+
+def _open(data: Data) -> tuple[str, Images]:
+    """A name for the spec, and the images."""
+    if isinstance(data, str) and is_stacked(data):
+        data = Stacked(load_dataset(stored_name(data)))
+    if isinstance(data, Stacked):
+        return f"{STACKED_PREFIX}digits", data
+    if isinstance(data, Dataset):
+        return "images" if data.info.is_pictures else GAUSSIAN, data
+    built_in = isinstance(data, str) and data in BUILT_IN_DATASETS
+    return str(data) if built_in else "images", load_dataset(data)
+
+
+def _new_folder() -> Path:
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    for attempt in itertools.count():
+        folder = Path("runs", f"{stamp}-{attempt}" if attempt else stamp)
+        if not folder.exists():
+            break
+    return folder
+
+
+def train(
+    data: Data,
+    *,
+    folder: str | Path | None = None,
+    resume: str | Path | None = None,
+    reference: Data | None = None,
+    extra_terms: Sequence[LossTerm] = (),
+    quiet: bool = False,
+    **fields: Any,
+) -> Run:
+    """Trains on a built-in's name, a path or an array. `fields` are those of a training spec.
+
+    Files go into `folder`, by default a new one under `runs/`. `resume` is a checkpoint's path.
+    """
+    name, images = _open(data)
+    spec = validate(TrainSpec, {"dataset": name, **fields})
+    if reference is None and spec.evaluation:
+        reference = spec.evaluation.reference
+    folder = Path(folder or _new_folder())
+    log = Log(quiet, spec.keep_checkpoints)
+    trainer = Trainer(
+        spec,
+        images,
+        folder,
+        reference=None if reference is None else _open(reference)[1],
+        resume=Path(resume) if resume else None,
+        on_event=log,
+        extra_terms=extra_terms,
+    )
+    result = trainer.run()
+    return Run(trainer.model(), result, log.metrics, log.warnings, folder)
+
+
+def score(
+    subject: Model | Data, reference: Data, *, quiet: bool = False, **fields: Any
+) -> events.ScoreReport:
+    """Scores a model or a set of images. `fields` are those of an evaluate spec."""
+    name, real = _open(reference)
+    spec = validate(EvaluateSpec, {"dataset": "samples", "reference": name, **fields})
+    scored = subject if isinstance(subject, Model) else _open(subject)[1]
+    return evaluate(spec, scored, real, on_event=Log(quiet))

@@ -1,0 +1,75 @@
+"""Sample jobs. Samples stream to the file, so memory does not grow with the count."""
+
+import zipfile
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cdlgan.errors import Problem, SpecError
+from cdlgan.formats.events import EventSink, FileWritten, ignore
+from cdlgan.formats.files import written_whole
+from cdlgan.formats.pictures import grid_png, png
+from cdlgan.model import load_model
+from cdlgan.progress import Pace
+from cdlgan.specs import SampleSpec
+
+Samples = Iterator[NDArray[Any]]
+
+
+def _write_npz(path: Path, batches: Samples, count: int) -> None:
+    first = next(batches)
+    header = {"descr": first.dtype.str, "fortran_order": False, "shape": (count, *first.shape[1:])}
+    with (
+        zipfile.ZipFile(path, "w") as archive,
+        archive.open("images.npy", "w", force_zip64=True) as array,
+    ):
+        np.lib.format.write_array_header_1_0(array, header)
+        for batch in chain([first], batches):
+            array.write(batch.tobytes())
+
+
+def _write_zip(path: Path, batches: Samples, count: int) -> None:
+    with zipfile.ZipFile(path, "w") as archive:
+        for index, pixels in enumerate(chain.from_iterable(batches)):
+            archive.writestr(f"{index:06d}.png", png(pixels))
+
+
+def _write_grid(path: Path, batches: Samples, count: int) -> None:
+    path.write_bytes(grid_png(np.concatenate(list(batches))))
+
+
+_FORMATS: dict[str, tuple[str, Callable[[Path, Samples, int], None]]] = {
+    "npz": ("samples.npz", _write_npz),
+    "zip": ("samples.zip", _write_zip),
+    "grid": ("samples.png", _write_grid),
+}
+
+
+def write_samples(
+    spec: SampleSpec,
+    model: Path,
+    folder: Path,
+    on_event: EventSink = ignore,
+    device: str | None = None,
+) -> Path:
+    loaded = load_model(model, device or spec.resources.device)
+    if spec.format == "zip" and loaded.header.shape.resolution == 1:
+        raise SpecError(Problem("format", "This model makes numbers. Choose npz or grid."))
+    pace = Pace(0, spec.count, 1, on_event)
+
+    def batches() -> Samples:
+        done = 0
+        for batch in loaded.batches(spec.count, spec.seed):
+            yield batch
+            done += len(batch)
+            pace.report(done)
+
+    name, write = _FORMATS[spec.format]
+    with written_whole(folder / name) as partial:
+        write(partial, batches(), spec.count)
+    on_event(FileWritten(role="samples", step=loaded.header.step, path=folder / name))
+    return folder / name

@@ -1,0 +1,49 @@
+"""What turns pixels into the features that scores compare."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from torch import Tensor
+
+from cdlgan.formats.dataset import Images
+from cdlgan.ranks import Ranks
+
+
+class Features(NamedTuple):
+    values: Tensor
+    """N × d."""
+    logits: Tensor
+    """N × classes, or N × 3 × classes for stacked digits. N × 0 if there are none."""
+
+
+@dataclass(frozen=True)
+class Extractor:
+    extract: Callable[[Tensor], Features]
+    """Takes stored pixels, N × H × W × C, on the ranks' device."""
+    sha256: str | None
+    batch_size: int
+    warning: str | None = None
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What loading an extractor may need."""
+
+    name: str
+    reference: Images
+    ranks: Ranks
+    cache: Path
+
+
+def identity(setting: Setting) -> Extractor:
+    def extract(numbers: Tensor) -> Features:
+        return Features(numbers.flatten(1), numbers.new_empty(len(numbers), 0))
+
+    return Extractor(extract, None, batch_size=4096)
+
+
+def as_colour(pixels: Tensor) -> Tensor:
+    """uint8, N × 3 × H × W."""
+    return pixels.permute(0, 3, 1, 2).expand(-1, 3, -1, -1)

@@ -1,0 +1,75 @@
+"""The features of many samples, extracted in equal shares by all ranks."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from cdlgan.device import tensor_float_32
+from cdlgan.formats.dataset import Images
+from cdlgan.formats.events import EventSink, Working
+from cdlgan.model import Model
+from cdlgan.progress import Stopped
+from cdlgan.ranks import Ranks
+from cdlgan.scores.extractor import Extractor, Features
+from cdlgan.seeds import seeded
+
+_DATASET_BATCH_SIZE = 64
+
+
+class Source(NamedTuple):
+    count: int  # type: ignore[assignment]
+    batch_size: int
+    batch: Callable[[int], Tensor]
+    """Stored pixels, by the batch's index."""
+
+
+def model_source(model: Model, count: int, seed: int) -> Source:
+    size = model.batch_size
+    return Source(count, size, lambda index: model.batch(seed, index)[: count - index * size])
+
+
+def dataset_source(images: Images, most: int, *purpose: int | str) -> Source:
+    """All of the images, or a seeded subset of `most`."""
+    chosen = torch.randperm(images.info.images, generator=seeded(*purpose))[:most].sort().values
+    rows = chosen.split(_DATASET_BATCH_SIZE)
+    return Source(
+        len(chosen),
+        _DATASET_BATCH_SIZE,
+        lambda index: torch.from_numpy(images.take(rows[index].numpy())),
+    )
+
+
+def extract_features(
+    source: Source,
+    extractor: Extractor,
+    ranks: Ranks,
+    activity: str,
+    on_event: EventSink,
+    should_stop: Callable[[], bool],
+) -> Features:
+    """Every rank gets all of them, in an order that does not depend on the number of ranks."""
+    batches = math.ceil(source.count / source.batch_size)
+    mine: dict[int, Features] = {}
+    reported = -math.inf
+    for first in range(0, batches, ranks.count):
+        if ranks.largest(should_stop())[0]:
+            raise Stopped
+        if time.monotonic() - reported >= 1:
+            reported = time.monotonic()
+            on_event(Working(activity=activity, done=first * source.batch_size, total=source.count))
+        if (index := first + ranks.index) < batches:
+            pixels = source.batch(index).to(ranks.device)
+            with torch.no_grad(), tensor_float_32(False):
+                mine[index] = _joined(
+                    [extractor.extract(part) for part in pixels.split(extractor.batch_size)]
+                )
+    everyone = {index: part for share in ranks.gather(mine) for index, part in share.items()}
+    return _joined([everyone[index] for index in range(batches)])
+
+
+def _joined(parts: list[Features]) -> Features:
+    return Features(*(torch.cat(field).cpu() for field in zip(*parts, strict=True)))

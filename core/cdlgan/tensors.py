@@ -1,0 +1,48 @@
+"""Tensors to and from pixels, files and hashes."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from cdlgan.formats.checkpoint import METADATA_KEY, Header
+from cdlgan.formats.files import written_whole
+
+
+def from_pixels(pixels: Tensor) -> Tensor:
+    """Stored N × H × W × C as channels-last N × C × H × W in [−1, 1]. Numbers keep their scale."""
+    images = pixels.permute(0, 3, 1, 2)
+    return images.float().div_(127.5).sub_(1) if pixels.dtype == torch.uint8 else images
+
+
+def to_pixels(images: Tensor) -> Tensor:
+    """The inverse of `from_pixels`."""
+    pixels = images.float().permute(0, 2, 3, 1)
+    if pixels.shape[1] > 1:
+        pixels = pixels.add(1).mul_(127.5).round_().clamp_(0, 255).to(torch.uint8)
+    return pixels.contiguous()
+
+
+def snapshot(module: nn.Module) -> dict[str, Tensor]:
+    """A copy on the host, which another thread can write while training goes on."""
+    return {
+        name: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for name, tensor in module.state_dict().items()
+    }
+
+
+def save_tensors(path: Path, tensors: dict[str, Tensor], header: Header | None = None) -> None:
+    with written_whole(path) as partial:
+        save_file(tensors, partial, {METADATA_KEY: header.model_dump_json()} if header else None)
+
+
+def tensors_sha256(tensors: Mapping[str, Tensor]) -> str:
+    """Covers names, shapes, types and values, whatever their order or memory layout."""
+    digest = hashlib.sha256()
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tuple(tensor.shape)} {tensor.dtype}".encode())
+        digest.update(tensor.detach().cpu().flatten().contiguous().numpy().data)
+    return digest.hexdigest()

@@ -1,0 +1,64 @@
+"""Batches of real images, straight from uint8 arrays."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from cdlgan.formats.dataset import Images
+from cdlgan.ranks import Ranks
+from cdlgan.seeds import seeded
+from cdlgan.specs.train import TrainSpec
+
+_SHARE_OF_FREE_MEMORY = 0.25
+_UPLOAD_BYTES = 64 << 20
+
+
+class Batches:
+    """Reads an endless chain of shuffles, so a set smaller than a batch is no special case."""
+
+    def __init__(self, images: Images, spec: TrainSpec, ranks: Ranks) -> None:
+        self._images, self._spec, self._ranks = images, spec, ranks
+        self._shuffle: tuple[int, NDArray[np.int64]] | None = None
+        first = torch.from_numpy(images.take(np.zeros(1, np.int64)))[0]
+        shape = (spec.d_steps, spec.batch_size // ranks.count, *first.shape)
+        self.pixels = torch.empty(shape, dtype=first.dtype, device=ranks.device)
+        """This rank's batch for each of D's updates in the current step."""
+        self._resident = self._upload(first.nbytes) if self.pixels.is_cuda else None
+
+    def move_to(self, step: int) -> None:
+        indices, pixels = self.indices(step).ravel(), self.pixels.flatten(0, 1)
+        wanted = torch.from_numpy(self._images.take(indices) if self._resident is None else indices)
+        if pixels.is_cuda:
+            wanted = wanted.pin_memory().to(pixels.device, non_blocking=True)
+        pixels.copy_(wanted if self._resident is None else self._resident[wanted])
+
+    def indices(self, step: int) -> NDArray[np.int64]:
+        batch_size, total = self._spec.batch_size, self._images.info.images
+        needed = self._spec.d_steps * batch_size
+        epoch, start = divmod(step * needed, total)
+        parts = []
+        while needed:
+            parts.append(self._order(epoch)[start : start + needed])
+            epoch, start, needed = epoch + 1, 0, needed - len(parts[-1])
+        return np.concatenate(parts).reshape(-1, batch_size)[:, self._ranks.share(batch_size)]
+
+    def _order(self, epoch: int) -> NDArray[np.int64]:
+        if self._shuffle is None or self._shuffle[0] != epoch:
+            random = seeded(self._spec.seed, "shuffle", epoch)
+            self._shuffle = (
+                epoch,
+                torch.randperm(self._images.info.images, generator=random).numpy(),
+            )
+        return self._shuffle[1]
+
+    def _upload(self, image_bytes: int) -> torch.Tensor | None:
+        total = self._images.info.images
+        free, _ = torch.cuda.mem_get_info(self.pixels.device)
+        if total * image_bytes > free * _SHARE_OF_FREE_MEMORY:
+            return None
+        resident = self.pixels.new_empty((total, *self.pixels.shape[2:]))
+        chunk = _UPLOAD_BYTES // image_bytes
+        for start in range(0, total, chunk):
+            rows = np.arange(start, min(start + chunk, total))
+            resident[start : start + chunk].copy_(torch.from_numpy(self._images.take(rows)))
+        return resident

@@ -1,0 +1,149 @@
+"""One training step. `Gan.state_dict()` is everything that a checkpoint needs."""
+
+import copy
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from cdlgan.formats.checkpoint import DataShape
+from cdlgan.formats.dataset import Images
+from cdlgan.methods import LossTerm, Update, build_terms
+from cdlgan.methods.adversarial import total
+from cdlgan.methods.draws import Draws
+from cdlgan.methods.update import Arena
+from cdlgan.networks import build_discriminator, build_generator
+from cdlgan.ranks import Ranks
+from cdlgan.seeds import seeded_initialisation
+from cdlgan.specs.train import TrainSpec
+from cdlgan.tensors import from_pixels
+from cdlgan.training.batches import Batches
+from cdlgan.training.optimizer import Optimizer
+
+Losses = dict[str, Tensor]
+
+
+class Objective(nn.Module):
+    """One player's whole loss as one forward pass, however many passes its terms make.
+
+    DDP wraps this and not the network, since it allows one forward for each backward.
+    """
+
+    def __init__(self, optimizer: Optimizer, terms: Sequence[LossTerm]) -> None:
+        super().__init__()
+        self.trained = nn.ParameterList(weight for weight, _ in optimizer.trained)
+        self.terms = list(terms)
+
+    def forward(self, update: Update) -> Losses:
+        extras = {}
+        for term in self.terms:
+            extras.update(term.extra_latents(update))
+        update.run_networks(extras)
+        player = "g" if update.trains_generator else "d"
+        losses: Losses = {}
+        for term in self.terms:
+            loss = (
+                term.generator_loss(update)
+                if update.trains_generator
+                else term.discriminator_loss(update)
+            )
+            if loss is not None:
+                name = f"{player}_{term.name}"
+                losses[name] = losses[name] + loss if name in losses else loss
+        losses[f"{player}_loss"] = total(list(losses.values()))
+        return losses
+
+
+class Gan(nn.Module):
+    def __init__(
+        self,
+        spec: TrainSpec,
+        images: Images,
+        ranks: Ranks,
+        *,
+        bfloat16: bool = False,
+        extra_terms: Sequence[LossTerm] = (),
+    ) -> None:
+        super().__init__()
+        self.spec, self.ranks = spec, ranks
+        self.shape = DataShape(resolution=images.info.resolution, channels=images.info.channels)
+        with seeded_initialisation(spec.seed, "weights"):
+            terms = [*build_terms(spec, self.shape), *extra_terms]
+            self.generator = build_generator(spec.model, self.shape)
+            outputs = max(term.critic_outputs for term in terms)
+            self.discriminator = build_discriminator(spec.model, self.shape, outputs)
+        self.terms = nn.ModuleList(terms)
+        self.average = (
+            None if spec.ema is None else copy.deepcopy(self.generator).requires_grad_(False)
+        )
+        if spec.model.sync_batch_norm and ranks.count > 1:
+            nn.SyncBatchNorm.convert_sync_batchnorm(self.generator)
+            nn.SyncBatchNorm.convert_sync_batchnorm(self.discriminator)
+        # A model's statistics are estimated afresh for its weights, so ranks keep none.
+        for module in self.modules():
+            if isinstance(module, nn.BatchNorm2d | nn.SyncBatchNorm):
+                module.track_running_stats = False
+        self.to(ranks.device)
+
+        d_parameters = [
+            *self.discriminator.named_parameters(),
+            *self.terms.named_parameters("terms"),
+        ]
+        trainable = {name: weight for name, weight in d_parameters if weight.requires_grad}
+        self.d_optimizer = Optimizer(trainable, spec.optimizer)
+        self.g_optimizer = Optimizer(dict(self.generator.named_parameters()), spec.optimizer)
+        self.objectives = {
+            "d": self._replicated(Objective(self.d_optimizer, terms)),
+            "g": self._replicated(Objective(self.g_optimizer, terms)),
+        }
+        self.batches = Batches(images, spec, ranks)
+        draws = Draws(spec.seed, ranks.device)
+        self.arena = Arena(spec, self.generator, self.discriminator, draws, ranks, bfloat16)
+
+    def _replicated(self, objective: Objective) -> Callable[[Update], Losses]:
+        if self.ranks.count == 1:
+            return objective
+        # Looking for unused parameters also stops DDP from rebuilding its buckets after the first
+        # step, which would change the order of sums in a resumed run.
+        return DistributedDataParallel(objective, find_unused_parameters=True)
+
+    def step(self, step: int, updates: Callable[[], Losses] | None = None) -> Losses:
+        """Takes the step after `step` finished ones. `updates` may replay a capture of them."""
+        optimizer = self.spec.optimizer
+        remaining = 1 - step / self.spec.steps if optimizer.decay == "linear" else 1
+        self.d_optimizer.learning_rate.fill_(optimizer.d_lr * remaining)
+        self.g_optimizer.learning_rate.fill_(optimizer.g_lr * remaining)
+        self.batches.move_to(step)
+        self.arena.draws.move_to(step)
+        losses = (updates or self.updates)()
+        if self.average is not None and self.spec.ema is not None:
+            # The average starts short, so that it soon forgets the initial weights.
+            rate = max(1 - self.spec.ema, 9 / (10 + step))
+            with torch.no_grad():
+                torch._foreach_lerp_(
+                    list(self.average.parameters()), list(self.generator.parameters()), rate
+                )
+        return losses
+
+    def updates(self) -> Losses:
+        """D's updates, then G's. They read only fixed buffers, and never wait for the device."""
+        for substep, pixels in enumerate(self.batches.pixels):
+            update = Update(self.arena, substep, from_pixels(pixels), None)
+            d_losses = self._minimise("d", update, self.d_optimizer)
+        self.d_optimizer.track_gradients(False)
+        update = Update(self.arena, self.spec.d_steps, update.real, update)
+        g_losses = self._minimise("g", update, self.g_optimizer)
+        self.d_optimizer.track_gradients(True)
+        return d_losses | g_losses
+
+    def _minimise(self, player: str, update: Update, optimizer: Optimizer) -> Losses:
+        losses = self.objectives[player](update)
+        losses[f"{player}_loss"].backward()
+        optimizer.step()
+        return {name: loss.detach() for name, loss in losses.items()}
+
+    @property
+    def sampled(self) -> nn.Module:
+        """The generator whose weights make the samples."""
+        return self.generator if self.average is None else self.average

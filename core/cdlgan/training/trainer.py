@@ -1,0 +1,254 @@
+"""The training loop."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from cdlgan.data.stacked import stored_behind
+from cdlgan.device import describe, pick_device, pick_precision, tensor_float_32
+from cdlgan.errors import DeviceError, DivergedError, ScoreError
+from cdlgan.formats import events
+from cdlgan.formats.checkpoint import MODEL_FILE, Header, History
+from cdlgan.formats.dataset import Images
+from cdlgan.formats.files import write_whole
+from cdlgan.formats.pictures import grid_png
+from cdlgan.methods import LossTerm
+from cdlgan.model import Model
+from cdlgan.progress import Pace, Stopped
+from cdlgan.ranks import Ranks
+from cdlgan.scores.scorer import Scorer, training_scorer
+from cdlgan.specs.fit import check_training
+from cdlgan.specs.train import TrainSpec
+from cdlgan.tensors import save_tensors, snapshot, tensors_sha256
+from cdlgan.training.gan import Gan
+from cdlgan.training.outbox import Outbox
+from cdlgan.training.replay import ReplayError, Updates, verified_replay
+from cdlgan.training.resume import restore
+
+# Steps run in bursts of about this long. Only between them does the host wait for the device, and
+# do ranks agree on whether to stop.
+BURST_SECONDS = 0.2
+
+
+class Trainer:
+    """Writes checkpoints, grids and the model into `folder`, and tells `on_event` of each.
+
+    It uses the default process group if there is one. Then only the first rank writes or reports.
+    """
+
+    def __init__(
+        self,
+        spec: TrainSpec,
+        dataset: Images,
+        folder: Path,
+        *,
+        reference: Images | None = None,
+        resume: Path | None = None,
+        cache: Path | None = None,
+        on_event: events.EventSink = events.ignore,
+        should_stop: Callable[[], bool] = lambda: False,
+        device: str | None = None,
+        extra_terms: Sequence[LossTerm] = (),
+    ) -> None:
+        check_training(spec, stored_behind(dataset).info)
+        self.spec, self.dataset, self.folder = spec, dataset, folder
+        self.reference, self.cache, self.should_stop = reference or dataset, cache, should_stop
+        self.ranks = Ranks(pick_device(device or spec.resources.device))
+        if self.ranks.count != spec.resources.ranks:
+            raise DeviceError(
+                f"The spec's resources ask for {spec.resources.ranks} ranks, and "
+                f"{self.ranks.count} are running. "
+                "Submit it to the service, or start that many with torchrun."
+            )
+        self.precision = pick_precision(spec.precision, self.ranks.device)
+        self.gan = Gan(
+            spec,
+            dataset,
+            self.ranks,
+            bfloat16=self.precision == "bfloat16",
+            extra_terms=extra_terms,
+        )
+        # A user's term may keep state in Python, which a replay would skip.
+        self.replayable = (
+            self.ranks.device.type == "cuda" and self.ranks.count == 1 and not extra_terms
+        )
+        self.outbox = Outbox(on_event if self.ranks.is_first else events.ignore)
+        self.step, self.history = 0, History()
+        if resume:
+            header = restore(self.gan, resume, dataset.info.sha256)
+            self.step, self.history = header.step, header.history
+        self._model: Model | None = None
+
+    def run(self) -> events.TrainResult:
+        device = describe(self.ranks.device)
+        with self.outbox, tensor_float_32(self.spec.precision != "float32"):
+            self.outbox.emit(
+                events.Started(
+                    step=self.step, device=device, precision=self.precision, ranks=self.ranks.count
+                )
+            )
+            try:
+                self._train()
+            except Stopped:
+                self._write_checkpoint()
+                weights_sha256 = None
+            else:
+                weights_sha256 = self._write_model()
+        history = self.history
+        report = history.score_report if history.scored_step == self.step else None
+        return events.TrainResult(
+            step=self.step,
+            finished=weights_sha256 is not None,
+            device=device,
+            scores=report.scores if report else {},
+            score_report=report,
+            best_step=history.best_step,
+            weights_sha256=weights_sha256,
+            train_seconds=history.train_seconds,
+            warmup_seconds=history.warmup_seconds,
+        )
+
+    def _train(self) -> None:
+        spec = self.spec
+        scorer = training_scorer(
+            spec,
+            self.gan.shape,
+            self.reference,
+            self.ranks,
+            self.cache,
+            self.outbox.emit,
+            self.should_stop,
+        )
+        intervals = [spec.checkpoint_every, spec.grid_every]
+        if scorer and spec.evaluation and spec.evaluation.every:
+            intervals.append(spec.evaluation.every)
+        replay = self._record_replay()
+        pace = Pace(self.step, spec.steps, spec.batch_size * spec.d_steps, self.outbox.emit)
+        burst, checkpointed = 1, time.monotonic()
+        if self.step:
+            # The run may have stopped before this step's score.
+            self._publish(scorer, checkpoint=self.step == spec.steps)
+        while self.step < spec.steps:
+            count = min(burst, spec.steps - self.step, *(n - self.step % n for n in intervals))
+            seconds = self._take_steps(count, replay)
+            pace.report(self.step)
+            stop, stale, burst = self.ranks.largest(
+                self.should_stop(),
+                time.monotonic() - checkpointed >= spec.checkpoint_seconds,
+                max(1, int(BURST_SECONDS * count / seconds)),
+            )
+            if stop:
+                raise Stopped
+            if self._publish(scorer, checkpoint=bool(stale) or self._is_due(spec.checkpoint_every)):
+                checkpointed = time.monotonic()
+
+    def _record_replay(self) -> Updates | None:
+        if not self.replayable or self.step == self.spec.steps:
+            return None
+        started = time.perf_counter()
+        try:
+            return verified_replay(self.gan, self.step)
+        except ReplayError as error:
+            self.outbox.emit(
+                events.Warned(message=f"Training without a CUDA graph, since {error}.")
+            )
+            return None
+        finally:
+            self.history.warmup_seconds += time.perf_counter() - started
+
+    def _take_steps(self, count: int, replay: Updates | None) -> float:
+        started, rows = time.perf_counter(), []
+        for step in range(self.step, self.step + count):
+            losses = self.gan.step(step, replay)
+            rows.append(torch.stack(list(losses.values())))
+        table = self.ranks.mean(torch.stack(rows)).cpu()
+        seconds = time.perf_counter() - started
+        self.history.train_seconds += seconds
+        self._model = None
+        for row in table.tolist():
+            self.step += 1
+            values = dict(zip(losses, row, strict=True))
+            for name, value in values.items():
+                if not math.isfinite(value):
+                    raise DivergedError(self.step, f"{name} became {value}")
+            if self._is_due(self.spec.metrics_every):
+                self.outbox.emit(events.Metrics(step=self.step, values=values))
+        return seconds
+
+    def _is_due(self, every: int | None) -> bool:
+        return self.step == self.spec.steps or bool(every and self.step % every == 0)
+
+    def _publish(self, scorer: Scorer | None, *, checkpoint: bool) -> bool:
+        """Writes what is due at this step, and says whether that included a checkpoint."""
+        # The first step's grid is early proof that the job runs.
+        if self.ranks.is_first and (self.step == 1 or self._is_due(self.spec.grid_every)):
+            samples, path = self.model().preview(), self.folder / f"grid-{self.step:08d}.png"
+            event = events.FileWritten(role="grid", step=self.step, path=path)
+            self.outbox.write(event, lambda path: write_whole(path, grid_png(samples)))
+        evaluation = self.spec.evaluation
+        if scorer and evaluation and self._is_due(evaluation.every):
+            self._score(scorer)
+        checkpoint = checkpoint or self.history.best_step == self.step
+        if checkpoint:
+            self._write_checkpoint()
+        return checkpoint
+
+    def _score(self, scorer: Scorer) -> None:
+        history = self.history
+        if history.scored_step != self.step or history.score_report is None:
+            try:
+                history.score_report = scorer.score(self.model(), self.spec.seed)
+            except ScoreError as error:
+                self.outbox.emit(events.Warned(message=f"No score at step {self.step}. {error}"))
+                return
+            history.scored_step = self.step
+            badness = scorer.badness(history.score_report)
+            if history.best_score is None or badness < history.best_score:
+                history.best_step, history.best_score = self.step, badness
+        self.outbox.emit(events.Scored(step=self.step, report=history.score_report))
+
+    def model(self) -> Model:
+        """The model that the current weights give."""
+        if self._model is None:
+            self._model = Model.calibrated(
+                self._header(resumable=False), self.gan.sampled.state_dict(), self.ranks.device
+            )
+        return self._model
+
+    def _header(self, *, resumable: bool) -> Header:
+        return Header(
+            step=self.step,
+            spec=self.spec,
+            shape=self.gan.shape,
+            dataset_sha256=self.dataset.info.sha256,
+            history=self.history.model_copy(),
+            resumable=resumable,
+        )
+
+    def _finite_snapshot(self, module: torch.nn.Module) -> dict[str, torch.Tensor]:
+        tensors = snapshot(module)
+        for name, tensor in tensors.items():
+            if not tensor.isfinite().all():
+                raise DivergedError(self.step, f"{name} is not finite")
+        return tensors
+
+    def _write_checkpoint(self) -> None:
+        if self.ranks.is_first and self.step:
+            path = self.folder / f"checkpoint-{self.step:08d}.safetensors"
+            best = self.history.best_step == self.step
+            event = events.FileWritten(role="checkpoint", step=self.step, path=path, best=best)
+            tensors, header = self._finite_snapshot(self.gan), self._header(resumable=True)
+            self.outbox.write(event, partial(save_tensors, tensors=tensors, header=header))
+
+    def _write_model(self) -> str:
+        model = self.model()
+        model.header = self._header(resumable=False)
+        tensors = self._finite_snapshot(model.generator)
+        if self.ranks.is_first:
+            event = events.FileWritten(role="model", step=self.step, path=self.folder / MODEL_FILE)
+            self.outbox.write(event, partial(save_tensors, tensors=tensors, header=model.header))
+        return tensors_sha256(tensors)

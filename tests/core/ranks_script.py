@@ -1,0 +1,80 @@
+"""One rank of `test_ranks.py`. It leaves what it found in the folder, for the tests to compare."""
+
+import sys
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+
+from cdlgan.ranks import Ranks
+from cdlgan.scores import evaluate
+from cdlgan.specs import EvaluateSpec
+from cdlgan.specs.base import merge
+from cdlgan.specs.methods import METHODS
+from cdlgan.tensors import tensors_sha256
+from tests.core.helpers import dataset_of, noise, run, tiny_gan
+
+CASES = {
+    **{method: {"method": method} for method in METHODS},
+    "paper": {"recipe": "paper", "d_steps": 2},
+    "one twin": {"method": "cocd", "options": {"twin_every": 100}},
+}
+
+
+def gradients(case, processes):
+    """Of both players, with `adain`, which has no BatchNorm."""
+    fields = {
+        "model": {"backbone": "adain"},
+        "batch_size": 12,
+        "resources": {"processes": processes},
+    }
+    gan, found = tiny_gan(**merge(CASES[case], fields)), {}
+    for name, optimizer in (("d", gan.d_optimizer), ("g", gan.g_optimizer)):
+
+        def record(name=name, optimizer=optimizer):
+            found[name] = torch.cat(
+                [w.grad.flatten() for w, _ in optimizer.trained if w.grad is not None]
+            )
+            gan.zero_grad()
+
+        optimizer.step = record
+    gan.step(0)
+    return found
+
+
+def replica_hash(case, processes):
+    gan = tiny_gan(**CASES[case], batch_size=12, resources={"processes": processes})
+    for step in range(3):
+        gan.step(step)
+    return tensors_sha256(gan.state_dict())
+
+
+def score(folder):
+    labelled = dataset_of(noise(150).shards[0], torch.arange(150).remainder(2).numpy())
+    spec = EvaluateSpec(job="a", extractor="classifier", samples=200, metrics=["fid"])
+    cache = folder / f"cache-{Ranks(torch.device('cpu')).count}"
+    return evaluate(
+        spec, folder / "whole" / "generator.safetensors", labelled, cache=cache, device="cpu"
+    )
+
+
+def main(folder, rank, count):
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", f"file://{folder}/rendezvous", rank=rank, world_size=count)
+    fields = {"batch_size": 12, "resources": {"processes": count}, "images": noise(7)}
+    found = {"whole": run(folder / "whole", **fields)[0].weights_sha256}
+    stopped, events = run(folder / "parts", stop=lambda trainer: rank == count - 1, **fields)
+    dist.barrier()
+    checkpoint = folder / "parts" / f"checkpoint-{stopped.step:08d}.safetensors"
+    found |= {"stopped at": stopped.step, "events": len(events)}
+    found["resumed"] = run(folder / "parts", resume=checkpoint, **fields)[0].weights_sha256
+    found["score"] = score(folder).scores
+    if count == 2:
+        found["gradients"] = {case: gradients(case, count) for case in CASES}
+        found["replicas"] = {case: replica_hash(case, count) for case in CASES}
+    torch.save(found, folder / f"{rank}.pt")
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]))

@@ -1,0 +1,151 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cdlgan.formats.dataset import DatasetInfo
+from cdlgan.specs import SpecError, TrainSpec, parse_spec
+from cdlgan.specs.fit import check_scoring, check_training
+from cdlgan.specs.methods import METHODS
+from cdlgan.specs.recipes import RECIPES
+from cdlgan.specs.text import load_document
+from tests.core.helpers import ROOT
+
+
+def train(**fields):
+    return parse_spec({"kind": "train", "dataset": "mnist", **fields})
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("method", METHODS)
+def test_a_resolved_spec_parses_back_to_itself(recipe, method):
+    spec = train(recipe=recipe, method=method, model={"backbone": "unrolled"})
+    assert parse_spec(json.loads(spec.model_dump_json())) == spec
+
+
+def test_an_explicit_field_wins_then_the_method_then_the_recipe():
+    spec = train(recipe="paper", method="cfd", optimizer={"g_lr": 1e-3})
+    assert (spec.optimizer.g_lr, spec.optimizer.d_lr, spec.optimizer.name) == (
+        1e-3,
+        5e-5,
+        "rmsprop",
+    )
+    assert (spec.d_steps, spec.model.backbone, spec.model.spectral_norm) == (5, "sngan", False)
+
+
+def test_paper_has_no_chcd_on_g_and_no_ema():
+    spec = train(recipe="paper", method="chcd")
+    assert (spec.options.siamese, spec.options.chcd_g_weight, spec.ema) == (True, 0, None)
+
+
+def test_only_a_named_extractor_is_required():
+    assert not train(evaluation={"samples": 100}).evaluation.required
+    assert train(evaluation={"extractor": "inception"}).evaluation.required
+
+
+def test_scoring_suits_the_dataset():
+    assert train(dataset="gaussian-1d").evaluation.metrics == ("wasserstein_1",)
+    stacked = train(dataset="stacked:mnist").evaluation
+    assert (stacked.metrics, stacked.samples) == (("modes",), 25_600)
+
+
+def test_spelling_is_forgiven():
+    loose = train(
+        kind="Train", method="WGAN_GP", model={"backbone": " SNGAN"}, optimizer={"g_lr": "2e-4"}
+    )
+    assert loose == train(method="wgan-gp", model={"backbone": "sngan"}, optimizer={"g_lr": 0.0002})
+
+
+@pytest.mark.parametrize(
+    ("fields", "field", "mend"),
+    [
+        ({"stepz": 1}, "stepz", "'steps'"),
+        ({"width": 1}, "width", "'model.width'"),
+        ({"model": {"backbone": "sngn"}}, "model.backbone", "'sngan'"),
+        ({"method": "magic"}, "method", "cdl"),
+        ({"method": "plain", "options": {"gamma": 0.1}}, "options.gamma", "Remove"),
+        ({"options": {"gamma": float("nan")}}, "options.gamma", "finite"),
+        ({"steps": 0}, "steps", "1"),
+        ({"steps": True}, "steps", "number"),
+        ({"batch_size": 64, "resources": {"processes": 3}}, "batch_size", "63"),
+        ({"method": "cfd", "loss": "hinge"}, "loss", "own loss"),
+        ({"loss": "wasserstein", "model": {"spectral_norm": False}}, "loss", "wgan-gp"),
+        (
+            {"recipe": "unrolled", "method": "wgan-gp", "model": {"d_batch_norm": True}},
+            "model.d_batch_norm",
+            "off",
+        ),
+        ({"recipe": "toy", "method": "icr"}, "method", "pictures"),
+        ({"model": {"sync_batch_norm": True}}, "model.sync_batch_norm", "cuda"),
+        ({"evaluation": {"samples": 1}}, "evaluation.samples", "32"),
+        ({"evaluation": {"extractor": "timm:hf-hub:a/b"}}, "evaluation.extractor", "own list"),
+        (
+            {"evaluation": {"extractor": "classifier", "metrics": ["is"]}},
+            "evaluation.metrics",
+            "inception",
+        ),
+        ({"dataset": "../etc"}, "dataset", "letters"),
+    ],
+)
+def test_a_wrong_spec_names_the_field_and_the_mend(fields, field, mend):
+    with pytest.raises(SpecError) as refusal:
+        train(**fields)
+    [problem] = refusal.value.problems
+    assert problem.field == field
+    assert mend in problem.message
+
+
+def test_a_spec_must_suit_its_dataset():
+    unlabelled = DatasetInfo(images=99, resolution=32, channels=3, sha256="", shard_images=99)
+    with pytest.raises(SpecError, match="mlp makes numbers"):
+        check_training(train(recipe="toy"), unlabelled)
+    with pytest.raises(SpecError, match="grey pictures"):
+        check_training(train(dataset="stacked:mnist"), unlabelled)
+    with pytest.raises(SpecError, match="has none"):
+        check_scoring(train(evaluation={"extractor": "classifier"}).evaluation, "mnist", unlabelled)
+
+
+NAMES = st.sampled_from(
+    sorted(
+        {path.rpartition(".")[2] for path in TrainSpec.field_paths()}
+        | {"job", "checkpoint", "count"}
+    )
+)
+VALUES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.text(max_size=5)
+    | st.sampled_from([*METHODS, *RECIPES]),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(NAMES | st.integers(), inner, max_size=3)
+    ),
+    max_leaves=5,
+)
+
+
+@settings(max_examples=400)
+@given(
+    kind=st.sampled_from(["train", "sample", "evaluate"]),
+    fields=st.dictionaries(NAMES, VALUES, max_size=2),
+)
+def test_any_document_is_resolved_or_refused(kind, fields):
+    subject = {"dataset": "a"} if kind == "train" else {"job": "a"}
+    try:
+        spec = parse_spec({"kind": kind, **subject, **fields})
+    except SpecError as error:
+        assert all(problem.field and problem.message for problem in error.problems)
+    else:
+        assert parse_spec(json.loads(spec.model_dump_json())) == spec
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted([*ROOT.glob("examples/*.json"), *ROOT.glob("examples/*.yaml")]),
+    ids=lambda path: path.name,
+)
+def test_examples_are_valid(path):
+    document = load_document(path.read_bytes())
+    assert parse_spec(document).kind == document["kind"]

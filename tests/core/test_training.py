@@ -1,0 +1,271 @@
+import json
+import runpy
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import load_file, save_file
+
+import cdlgan
+from benchmarks import textbook
+from cdlgan.device import pick_device
+from cdlgan.errors import CheckpointError, DeviceError, DivergedError
+from cdlgan.formats.checkpoint import read_header
+from cdlgan.methods.draws import normal
+from cdlgan.ranks import Ranks
+from cdlgan.specs.methods import METHODS
+from cdlgan.tensors import from_pixels, tensors_sha256, to_pixels
+from cdlgan.training import Trainer
+from cdlgan.training.batches import Batches
+from cdlgan.training.optimizer import Optimizer
+from tests.core.helpers import ROOT, noise, of_type, run, tiny_gan, tiny_spec
+
+
+def test_a_step_equals_the_textbook_loop():
+    gan = tiny_gan(
+        method="plain", model={"spectral_norm": False}, optimizer={"g_lr": 1e-3, "d_lr": 1e-3}
+    )
+    g, d = textbook.tensors_of(gan.generator), textbook.tensors_of(gan.discriminator)
+    textbook_step = textbook.hinge_training("dcgan", g, d, 1e-3)
+    for step in range(3):
+        gan.step(step)
+        latents = (gan.arena.draws.get(substep, "latents", (8, 64), normal) for substep in (0, 1))
+        textbook_step(from_pixels(gan.batches.pixels[0]), *latents)
+    for network, tensors in ((gan.generator, g), (gan.discriminator, d)):
+        for name, weight in network.named_parameters():
+            if name.endswith("weight"):
+                assert (weight - tensors[name]).abs().mean() < 2e-5, name
+
+
+@pytest.mark.parametrize("name", ["adam", "rmsprop"])
+def test_optimizers_equal_torch_optim(name):
+    torch.manual_seed(0)
+    start = torch.randn(5, 3, 3, 3)
+    ours, theirs = (
+        torch.nn.Parameter(start.clone(memory_format=torch.channels_last)),
+        torch.nn.Parameter(start),
+    )
+    optimizer = Optimizer(
+        {"w": ours}, tiny_spec(optimizer={"name": name, "betas": (0.5, 0.99)}).optimizer
+    )
+    optimizer.learning_rate.fill_(0.01)
+    reference = (
+        torch.optim.Adam([theirs], 0.01, (0.5, 0.99))
+        if name == "adam"
+        else torch.optim.RMSprop([theirs], 0.01)
+    )
+    for _ in range(5):
+        target = torch.randn_like(start)
+        reference.zero_grad()
+        for weight, stepper in ((ours, optimizer), (theirs, reference)):
+            (weight - target).square().sum().backward()
+            stepper.step()
+    torch.testing.assert_close(ours, theirs)
+
+
+def test_average_and_linear_decay():
+    gan = tiny_gan(ema=0.5, steps=20, optimizer={"decay": "linear", "g_lr": 0.01, "d_lr": 0.02})
+    wanted = gan.generator[0].weight.detach().clone()
+    for step in range(16):
+        gan.step(step)
+        rate = max(0.5, 9 / (10 + step))
+        wanted = (1 - rate) * wanted + rate * gan.generator[0].weight.detach()
+    torch.testing.assert_close(gan.average[0].weight, wanted)
+    rates = gan.g_optimizer.learning_rate.item(), gan.d_optimizer.learning_rate.item()
+    assert rates == pytest.approx((0.0025, 0.005))
+
+
+@given(
+    images=st.integers(1, 30),
+    ranks=st.integers(1, 3),
+    share=st.integers(2, 9),
+    d_steps=st.integers(1, 3),
+)
+def test_every_image_is_seen_once_an_epoch_whatever_the_sizes(images, ranks, share, d_steps):
+    spec, shares = tiny_spec(batch_size=ranks * share, d_steps=d_steps), []
+    for index in range(ranks):
+        place = Ranks(torch.device("cpu"))
+        place.index, place.count = index, ranks
+        batches = Batches(noise(images), spec, place)
+        shares.append(np.concatenate([batches.indices(step) for step in range(images)]))
+    for epoch in np.concatenate(shares, axis=1).reshape(-1, images):
+        assert sorted(epoch) == list(range(images))
+
+
+def test_pixels_survive_the_round_trip():
+    pixels = torch.arange(256, dtype=torch.uint8).view(1, 16, 16, 1)
+    assert (from_pixels(pixels).min(), from_pixels(pixels).max()) == (-1, 1)
+    assert torch.equal(to_pixels(from_pixels(pixels)), pixels)
+
+
+RESUMED = [
+    *({"method": method} for method in METHODS),
+    {"recipe": "paper", "d_steps": 2, "optimizer": {"decay": "linear"}},
+    {"recipe": "unrolled"},
+    {"model": {"backbone": "adain"}},
+]
+
+
+@pytest.mark.parametrize("fields", RESUMED, ids=str)
+def test_a_resumed_run_is_the_same_run(tmp_path, fields):
+    whole, events = run(tmp_path / "whole", checkpoint_every=3, **fields)
+    resumed, _ = run(
+        tmp_path / "resumed",
+        resume=of_type(events, "file", "checkpoint")[0].path,
+        grid_every=1,
+        **fields,
+    )
+    assert resumed.weights_sha256 == whole.weights_sha256
+    assert whole.weights_sha256 == tensors_sha256(
+        load_file(tmp_path / "whole" / "generator.safetensors")
+    )
+
+
+def test_stopping_leaves_a_checkpoint_and_a_finished_run_trains_further(tmp_path):
+    stopped, events = run(tmp_path, stop=lambda trainer: trainer.step >= 1)
+    assert (stopped.finished, stopped.step, stopped.weights_sha256) == (False, 1, None)
+    finished, events = run(tmp_path, resume=of_type(events, "file", "checkpoint")[-1].path)
+    last = of_type(events, "file", "checkpoint")[-1].path
+    assert run(tmp_path, resume=last)[0].weights_sha256 == finished.weights_sha256
+    further, _ = run(tmp_path, resume=last, steps=9)
+    assert (
+        further.weights_sha256
+        == run(tmp_path, steps=9)[0].weights_sha256
+        != finished.weights_sha256
+    )
+    assert further.train_seconds > finished.train_seconds
+
+
+def test_the_seed_decides_and_the_callers_random_state_is_untouched(tmp_path):
+    state = torch.get_rng_state()
+    assert run(tmp_path, seed=1)[0].weights_sha256 != run(tmp_path, seed=2)[0].weights_sha256
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_checkpoints_are_taken_by_time(tmp_path):
+    _, events = run(tmp_path, checkpoint_seconds=1e-6)
+    assert of_type(events, "file", "checkpoint")[0].step == 1
+
+
+def test_checkpoints_that_do_not_fit_are_refused(tmp_path):
+    run(tmp_path)
+    path = tmp_path / "checkpoint-00000006.safetensors"
+    for fields, cause in [
+        ({"model": {"width": 8}}, "does not fit"),
+        ({"optimizer": {"name": "rmsprop"}}, "does not fit"),
+        ({"steps": 5}, "at least"),
+        ({"images": noise(41)}, "other images"),
+    ]:
+        with pytest.raises(CheckpointError, match=cause):
+            run(tmp_path, resume=path, **fields)
+    with pytest.raises(CheckpointError, match="only a generator"):
+        run(tmp_path, resume=tmp_path / "generator.safetensors")
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(CheckpointError, match="damaged"):
+        read_header(path)
+    save_file({}, path, {"cdlgan": json.dumps({"format_version": 2})})
+    with pytest.raises(CheckpointError, match="newer"):
+        read_header(path)
+
+
+class BlowsUp(cdlgan.LossTerm):
+    name, calls = "fuse", 0
+
+    def generator_loss(self, update):
+        self.calls += 1
+        return update.fake.sum() * (float("nan") if self.calls == 5 else 0)
+
+
+def test_divergence_names_the_step_and_the_term_and_keeps_the_last_good_checkpoint(tmp_path):
+    with pytest.raises(DivergedError, match="step 5: g_fuse became nan"):
+        run(tmp_path, extra_terms=[BlowsUp()], checkpoint_every=2)
+    last = max(tmp_path.glob("checkpoint-*"))
+    assert read_header(last).step == 4
+    assert all(tensor.isfinite().all() for tensor in load_file(last).values())
+
+
+@pytest.mark.parametrize("rate", [1e30, 1e38])
+def test_an_absurd_learning_rate_diverges(tmp_path, rate):
+    with pytest.raises(DivergedError, match="step"):
+        run(tmp_path, optimizer={"g_lr": rate, "d_lr": rate})
+
+
+def test_a_slow_listener_does_not_hold_up_steps(tmp_path):
+    trained, waits = threading.Event(), []
+
+    def should_stop():
+        if trainer.step == 6:
+            trained.set()
+        return False
+
+    trainer = Trainer(
+        tiny_spec(),
+        noise(),
+        tmp_path,
+        on_event=lambda event: waits.append(trained.wait(20)),
+        should_stop=should_stop,
+    )
+    trainer.run()
+    assert waits and all(waits)
+
+
+def test_a_file_that_cannot_be_written_fails_the_run(tmp_path):
+    (tmp_path / "generator.safetensors").mkdir()
+    with pytest.raises(IsADirectoryError):
+        run(tmp_path)
+
+
+def test_devices(tmp_path):
+    best = (
+        "cuda"
+        if torch.cuda.is_available()
+        else "mps"
+        if torch.backends.mps.is_available()
+        else "cpu"
+    )
+    assert pick_device("auto").type == best
+    with pytest.raises(DeviceError, match="auto or cpu"):
+        pick_device("mps" if best != "mps" else "cuda")
+    with pytest.raises(DeviceError, match="torchrun"):
+        run(tmp_path, resources={"processes": 2})
+
+
+def test_the_notebook_call_prunes_checkpoints_and_says_where_it_trains(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    pixels = noise(5).shards[0]
+    done = cdlgan.train(
+        pixels,
+        steps=5,
+        model={"width": 4},
+        checkpoint_every=1,
+        evaluation=None,
+        resources={"device": "cpu"},
+    )
+    assert [read_header(path).step for path in sorted(done.folder.glob("checkpoint-*"))] == [
+        3,
+        4,
+        5,
+    ]
+    assert done.model.sample(3).shape == (3, 16, 16, 3)
+    assert "Training on cpu" in capsys.readouterr().err
+
+
+def test_the_example_of_a_users_own_term_changes_the_run(tmp_path):
+    term = runpy.run_path(str(ROOT / "examples" / "own_term.py"))["FeatureMatching"]()
+    result, events = run(tmp_path, extra_terms=[term])
+    assert of_type(events, "metrics")[-1].values["g_feature_matching"] > 0
+    assert result.weights_sha256 != run(tmp_path)[0].weights_sha256
+
+
+def test_specs_and_formats_load_no_torch():
+    code = (
+        "import sys, cdlgan.specs.fit, cdlgan.formats.checkpoint; sys.exit('torch' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
