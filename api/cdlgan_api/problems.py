@@ -1,0 +1,96 @@
+"""Every error leaves as an RFC 9457 problem document."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from cdlgan.specs import SpecError
+from cdlgan_store.database import DATABASE_AWAY
+from cdlgan_store.endings import storable
+from cdlgan_store.errors import ServiceError
+from cdlgan_store.objects import BadObject, StorageError
+
+MEDIA_TYPE = "application/problem+json"
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "30"},
+    503: {"Retry-After": "2"},
+}
+
+logger = logging.getLogger(__name__)
+
+
+class FieldError(BaseModel):
+    field: str
+    message: str
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    errors: list[FieldError]
+
+
+def problem(
+    status: int,
+    detail: str,
+    errors: Iterable[tuple[str, str]] = (),
+    headers: Mapping[str, str] | None = None,
+) -> Response:
+    document = Problem(
+        title=HTTPStatus(status).phrase,
+        status=status,
+        detail=storable(detail),
+        errors=[FieldError(field=storable(name), message=storable(text)) for name, text in errors],
+    )
+    headers = {**_HEADERS.get(status, {}), **(headers or {})}
+    return Response(document.model_dump_json(), status, headers, MEDIA_TYPE)
+
+
+def _invalid(errors: list[tuple[str, str]]) -> Response:
+    return problem(
+        422, "; ".join(f"{name}: {text}" if name else text for name, text in errors), errors
+    )
+
+
+async def _answer(request: Request, error: Exception) -> Response:
+    match error:
+        case ServiceError(field=None):
+            return problem(error.status, str(error))
+        case ServiceError():
+            return problem(
+                error.status, f"{error.field}: {error}", [(str(error.field), str(error))]
+            )
+        case SpecError():
+            return _invalid(list(error.problems))
+        case RequestValidationError():
+            return _invalid([(".".join(map(str, e["loc"][1:])), e["msg"]) for e in error.errors()])
+        case HTTPException():
+            return problem(error.status_code, error.detail, headers=error.headers)
+        case ClientDisconnect():
+            return problem(400, "The request ended before its body did.")
+        case BadObject():
+            return problem(410, str(error))
+        case StorageError():
+            return problem(503, f"Storage cannot be used. {error}")
+        case OSError():
+            logger.warning("Storage failed: %s", error)
+            return problem(503, f"Storage cannot be used. {error.strerror}.")
+    if isinstance(error, DATABASE_AWAY):
+        logger.warning("The database failed: %s", str(error).partition("\n")[0])
+        return problem(503, "The database cannot be reached. Try again shortly.")
+    return problem(500, "The service failed. Its log has the cause.")
+
+
+def answer_errors(app: FastAPI) -> None:
+    expected = (ServiceError, SpecError, RequestValidationError, HTTPException, ClientDisconnect)
+    for kind in (*expected, StorageError, OSError, *DATABASE_AWAY, Exception):
+        app.add_exception_handler(kind, _answer)

@@ -1,0 +1,1 @@
+"""Thin routes over the store's functions. The route commits."""

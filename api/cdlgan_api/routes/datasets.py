@@ -1,0 +1,171 @@
+"""Adding, viewing and deleting datasets."""
+
+from typing import Annotated
+
+import numpy as np
+from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from cdlgan.formats.dataset import DatasetInfo
+from cdlgan.formats.pictures import png
+from cdlgan.specs import validate
+from cdlgan.specs.imports import ImportOptions
+from cdlgan.specs.names import BUILT_IN_DATASETS
+from cdlgan_api import transfer, views
+from cdlgan_api.needs import Limit, Name, NameCursor, StoreNeed, Writer, page_of
+from cdlgan_api.openapi import bytes_of, upload_body
+from cdlgan_store import datasets, garbage, jobs, lifecycle
+from cdlgan_store.errors import Conflict, NotFound, UnsupportedBody
+from cdlgan_store.imports import PREVIEW_FILE, UPLOAD, ImportSpec
+from cdlgan_store.keys import Caller
+from cdlgan_store.store import Store
+from cdlgan_store.tables import Dataset, Json
+
+router = APIRouter(prefix="/datasets", tags=["datasets"])
+
+# If the API dies under an upload, what it had stored is deleted after this long.
+_ABANDONED_SECONDS = 2 * 24 * 3600
+
+
+def _shown(row: Dataset) -> views.Dataset:
+    return views.Dataset.model_validate(
+        {
+            **(row.info or {}),
+            "name": row.name,
+            "status": "ready" if row.info else "importing",
+            "owner": row.owner,
+            "job": row.job_id,
+            "created_at": row.created_at,
+        }
+    )
+
+
+@router.post("", status_code=201, openapi_extra=upload_body(ImportOptions))
+async def add_dataset(
+    caller: Writer,
+    store: StoreNeed,
+    request: Request,
+    response: Response,
+    name: Annotated[str, Query(description="Letters, digits, dots, dashes and underscores.")],
+    source: Annotated[
+        str, Query(description=ImportSpec.model_fields["source"].description)
+    ] = UPLOAD,
+) -> views.Dataset:
+    """Queues an import. The body is one file as it is: an archive, an array, a picture."""
+    options = {k: v for k, v in request.query_params.items() if k not in ("name", "source")}
+    spec = validate(
+        ImportSpec, {"name": name, "source": source, "options": validate(ImportOptions, options)}
+    )
+    job_id = lifecycle.new_job_id()
+    if source == UPLOAD:
+        row = await _add_upload(request, store, spec, caller, job_id)
+    else:
+        row = await run_in_threadpool(_queue, store, spec, caller, job_id)
+    store.broker.wake()
+    response.headers["Location"] = f"{request.app.root_path}/v1/datasets/{row.name}"
+    return _shown(row)
+
+
+async def _add_upload(
+    request: Request, store: Store, spec: ImportSpec, caller: Caller, job_id: str
+) -> Dataset:
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        raise UnsupportedBody("Send the file itself, not a form: `curl -T FILE -X POST URL`.")
+    limit, prefix = store.settings.max_upload_bytes, garbage.upload_prefix(job_id)
+    transfer.check_size(int(request.headers.get("content-length", 0)), limit)
+
+    def announce() -> None:
+        with store.database.write() as session:
+            _check(session, store, spec, caller)
+            garbage.discard(session, prefix, _ABANDONED_SECONDS)
+
+    def withdraw() -> None:
+        with store.database.write() as session:
+            garbage.hasten(session, prefix)
+
+    await run_in_threadpool(announce)
+    try:
+        await transfer.receive(request, store.objects, garbage.upload_key(job_id), limit)
+        return await run_in_threadpool(_queue, store, spec, caller, job_id)
+    except Exception:
+        await run_in_threadpool(withdraw)
+        raise
+
+
+def _check(session: Session, store: Store, spec: ImportSpec, caller: Caller) -> None:
+    datasets.check_addable(session, spec, caller, store.settings)
+    jobs.check_room(session, store.settings)
+
+
+def _queue(store: Store, spec: ImportSpec, caller: Caller, job_id: str) -> Dataset:
+    with store.database.exclusive() as session:
+        _check(session, store, spec, caller)
+        garbage.keep(session, garbage.upload_prefix(job_id))
+        return datasets.add(session, spec, caller, job_id)
+
+
+@router.get("")
+def list_datasets(
+    store: StoreNeed, cursor: NameCursor = None, limit: Limit = 100
+) -> views.Page[views.Dataset]:
+    """By name. The last page ends with the built-in datasets that are not stored yet."""
+    with store.database.read() as session:
+        rows, following = page_of(session, select(Dataset), Dataset.name, cursor, limit)
+        unstored = (
+            [] if following else [n for n in BUILT_IN_DATASETS if not session.get(Dataset, n)]
+        )
+    available = [views.Dataset(name=name, status="available") for name in unstored]
+    return views.Page(items=[*map(_shown, rows), *available], next=following)
+
+
+@router.get("/{name}")
+def get_dataset(name: Name, store: StoreNeed) -> views.Dataset:
+    """If its import failed, the name is free again, and the 404 gives the cause."""
+    name = name.lower()
+    with store.database.read() as session:
+        if name in BUILT_IN_DATASETS and not session.get(Dataset, name):
+            return views.Dataset(name=name, status="available")
+        return _shown(datasets.get(session, name))
+
+
+@router.delete("/{name}", status_code=204)
+def delete_dataset(name: Name, caller: Writer, store: StoreNeed) -> None:
+    """Refused while a job that is not over needs it."""
+    with store.database.exclusive() as session:
+        datasets.delete(session, name.lower(), caller)
+    garbage.sweep_if_possible(store)
+
+
+@router.get("/{name}/preview.png", response_class=Response, responses=bytes_of("image/png"))
+def preview_dataset(name: Name, store: StoreNeed) -> Response:
+    """A grid of the images as the model will see them."""
+    _, prefix, files = _stored(store, name)
+    chunks = store.objects.read(prefix + PREVIEW_FILE)
+    return transfer.send(chunks, PREVIEW_FILE, files[PREVIEW_FILE]["size"])
+
+
+@router.get("/{name}/images/{index}.png", response_class=Response, responses=bytes_of("image/png"))
+def get_image(name: Name, index: Annotated[int, Path(ge=0)], store: StoreNeed) -> Response:
+    """One image, exactly as stored."""
+    info, prefix, files = _stored(store, name)
+    if not info.is_pictures:
+        raise NotFound(f"'{name}' holds numbers, not pictures. See its preview.png.")
+    if index >= info.images:
+        raise NotFound(f"The images of '{name}' are numbered from 0 to {info.images - 1}.")
+    shard = index // info.shard_images
+    file, size = info.shard_files[shard], info.resolution**2 * info.channels
+    # Counting back from the end of the shard needs no knowledge of its header.
+    from_end = min((shard + 1) * info.shard_images, info.images) - index
+    raw = b"".join(store.objects.read(prefix + file, files[file]["size"] - from_end * size, size))
+    pixels = np.frombuffer(raw, np.uint8).reshape(info.resolution, info.resolution, info.channels)
+    return Response(png(pixels), media_type="image/png")
+
+
+def _stored(store: Store, name: str) -> tuple[DatasetInfo, str, Json]:
+    with store.database.read() as session:
+        row = datasets.get(session, name.lower())
+    if not (row.info and row.prefix and row.files):
+        raise Conflict(f"'{name}' is still being imported, by job {row.job_id}.")
+    return DatasetInfo.model_validate(row.info), row.prefix, row.files

@@ -1,0 +1,136 @@
+"""Submitting, finding and controlling jobs."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Request, Response
+from pydantic import Field
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from cdlgan.specs import validate
+from cdlgan.specs.base import Integer, Spec
+from cdlgan.specs.parse import KINDS
+from cdlgan.specs.train import MAX_STEPS
+from cdlgan_api import views
+from cdlgan_api.needs import (
+    Document,
+    Limit,
+    Name,
+    NameFilter,
+    NumberCursor,
+    StoreNeed,
+    Writer,
+    page_of,
+)
+from cdlgan_api.openapi import document_body
+from cdlgan_store import fleet, garbage, jobs
+from cdlgan_store.tables import Job, Status
+
+router = APIRouter(prefix="/jobs", tags=["jobs"])
+
+
+class Resumption(Spec):
+    steps: Integer | None = Field(None, ge=1, le=MAX_STEPS)
+    """A new, larger total, to train further."""
+
+
+def _shown(session: Session, rows: Sequence[Job]) -> list[views.Job]:
+    is_any_queued = any(row.status == Status.QUEUED for row in rows)
+    offers = fleet.offers(session) if is_any_queued else []
+    shown = [views.Job.model_validate(row) for row in rows]
+    for view, row in zip(shown, rows, strict=True):
+        if row.status == Status.QUEUED:
+            view.waiting = fleet.why_waiting(row, offers)
+    return shown
+
+
+@router.post(
+    "",
+    status_code=201,
+    openapi_extra=document_body(
+        KINDS.values(),
+        {"kind": "train", "dataset": "digits", "steps": 500, "evaluation": None},
+        {"kind": "sample", "job": "job-0123456789ab", "count": 5000, "format": "npz"},
+    ),
+)
+def submit_job(
+    caller: Writer,
+    given: Document,
+    store: StoreNeed,
+    request: Request,
+    response: Response,
+    idempotency_key: Annotated[str | None, Header(pattern=r"^[ -~]{1,255}$")] = None,
+) -> views.Job:
+    """Queues a job. Sent again with the same `Idempotency-Key`, it returns the same job."""
+    with store.database.exclusive() as session:
+        job = jobs.submit(session, given, caller, store.settings, idempotency_key)
+    store.broker.wake()
+    response.headers["Location"] = f"{request.app.root_path}/v1/jobs/{job.id}"
+    with store.database.read() as session:
+        return _shown(session, [job])[0]
+
+
+@router.get("")
+def list_jobs(
+    store: StoreNeed,
+    status: Status | None = None,
+    kind: NameFilter = None,
+    owner: NameFilter = None,
+    dataset: NameFilter = None,
+    parent: NameFilter = None,
+    cursor: NumberCursor = None,
+    limit: Limit = 50,
+) -> views.Page[views.Job]:
+    """Newest first. `parent` finds the jobs that use a training job's model."""
+    filters = {
+        "status": status,
+        "kind": kind,
+        "owner": owner,
+        "dataset": dataset and dataset.lower(),
+        "parent": parent,
+    }
+    query = select(Job).filter_by(**{name: value for name, value in filters.items() if value})
+    with store.database.read() as session:
+        rows, following = page_of(session, query, Job.number, cursor, limit, descending=True)
+        return views.Page(items=_shown(session, rows), next=following)
+
+
+@router.get("/{id}")
+def get_job(id: Name, store: StoreNeed) -> views.Job:
+    with store.database.read() as session:
+        return _shown(session, [jobs.get(session, id)])[0]
+
+
+@router.post("/{id}/cancel")
+def cancel_job(id: Name, caller: Writer, store: StoreNeed) -> views.Job:
+    """Ends the job at once and for good. What it has published stays."""
+    with store.database.exclusive() as session:
+        return _shown(session, [jobs.cancel(session, id, caller)])[0]
+
+
+@router.post("/{id}/pause")
+def pause_job(id: Name, caller: Writer, store: StoreNeed) -> views.Job:
+    """A running job takes a checkpoint and frees its device, and only then shows as paused."""
+    with store.database.exclusive() as session:
+        return _shown(session, [jobs.pause(session, id, caller)])[0]
+
+
+@router.post(
+    "/{id}/resume", openapi_extra=document_body([Resumption], {"steps": 10_000}, required=False)
+)
+def resume_job(id: Name, caller: Writer, given: Document, store: StoreNeed) -> views.Job:
+    """Goes on from the newest checkpoint of a paused or failed job, or trains one further."""
+    steps = validate(Resumption, {} if given is None else given).steps
+    with store.database.exclusive() as session:
+        job = _shown(session, [jobs.resume(session, id, caller, store.settings, steps)])[0]
+    store.broker.wake()
+    return job
+
+
+@router.delete("/{id}", status_code=204)
+def delete_job(id: Name, caller: Writer, store: StoreNeed) -> None:
+    """Removes a job that is not running, with its metrics, logs and files."""
+    with store.database.exclusive() as session:
+        jobs.delete(session, id, caller)
+    garbage.sweep_if_possible(store)

@@ -1,0 +1,68 @@
+"""Making and revoking keys."""
+
+from typing import Annotated
+
+from fastapi import APIRouter
+from pydantic import Field
+from sqlalchemy import select
+
+from cdlgan.specs import validate
+from cdlgan.specs.base import Spec, Spelled
+from cdlgan_api import views
+from cdlgan_api.needs import (
+    NAME_PATTERN,
+    Admin,
+    Document,
+    Limit,
+    Name,
+    NameCursor,
+    Reader,
+    StoreNeed,
+    page_of,
+)
+from cdlgan_api.openapi import document_body
+from cdlgan_store import keys
+from cdlgan_store.tables import Key
+
+router = APIRouter(tags=["keys"])
+
+
+class KeyRequest(Spec):
+    name: str = Field(pattern=NAME_PATTERN)
+    """Recorded as the owner of all that the key sends."""
+    role: Annotated[keys.Role, Spelled] = "write"
+    """`read` sees everything. `write` also adds, and changes its own. `admin` changes anything."""
+
+
+@router.post(
+    "/keys",
+    status_code=201,
+    openapi_extra=document_body([KeyRequest], {"name": "dashboard", "role": "read"}),
+)
+def create_key(_: Admin, given: Document, store: StoreNeed) -> views.NewKey:
+    asked = validate(KeyRequest, given)
+    with store.database.exclusive() as session:
+        key, token = keys.create(session, asked.name, asked.role)
+    return views.NewKey(**dict(views.Key.model_validate(key)), token=token)
+
+
+@router.get("/keys")
+def list_keys(
+    _: Admin, store: StoreNeed, cursor: NameCursor = None, limit: Limit = 100
+) -> views.Page[views.Key]:
+    with store.database.read() as session:
+        rows, following = page_of(session, select(Key), Key.name, cursor, limit)
+    return views.Page(items=list(map(views.Key.model_validate, rows)), next=following)
+
+
+@router.delete("/keys/{name}", status_code=204)
+def revoke_key(name: Name, _: Admin, store: StoreNeed) -> None:
+    """A new key of the same name takes over what this one owned."""
+    with store.database.exclusive() as session:
+        keys.revoke(session, name)
+
+
+@router.get("/me")
+async def own_key(caller: Reader) -> views.Key:
+    """The name and role of the key that made this call."""
+    return views.Key.model_validate(caller)

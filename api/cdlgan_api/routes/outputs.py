@@ -1,0 +1,151 @@
+"""What a job has said and made."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from sqlalchemy import select
+
+from cdlgan_api import transfer, views
+from cdlgan_api.needs import (
+    NUMBER_PATTERN,
+    Limit,
+    Name,
+    NameCursor,
+    NameFilter,
+    NumberCursor,
+    StoreNeed,
+    Token,
+    identify,
+    page_of,
+)
+from cdlgan_api.openapi import bytes_of
+from cdlgan_store import artifacts, jobs, metrics
+from cdlgan_store.errors import Invalid, NotFound
+from cdlgan_store.store import Store
+from cdlgan_store.tables import Artifact, JobEvent, LogLine
+
+router = APIRouter(prefix="/jobs/{id}", tags=["job outputs"])
+
+EVENT_STREAM = "text/event-stream"
+_LAST_STEP = 2**31 - 1
+
+
+@router.get(
+    "/events",
+    response_model=views.Page[views.Event],
+    responses={200: {"content": {EVENT_STREAM: {}}}},
+)
+def list_events(
+    id: Name,
+    store: StoreNeed,
+    token: Token,
+    request: Request,
+    cursor: NumberCursor = None,
+    limit: Limit = 100,
+    last_event_id: Annotated[str | None, Header(pattern=NUMBER_PATTERN)] = None,
+) -> views.Page[views.Event] | Response:
+    """Oldest first. With `Accept: text/event-stream`, a stream that lasts until the job is over."""
+    with store.database.read() as session:
+        jobs.get(session, id)
+        if EVENT_STREAM not in request.headers.get("accept", ""):
+            query = select(JobEvent).filter_by(job_id=id)
+            rows, following = page_of(session, query, JobEvent.id, cursor, limit)
+            return views.Page(items=list(map(views.Event.model_validate, rows)), next=following)
+    after = int(last_event_id or cursor or 0)
+    return StreamingResponse(
+        request.app.state.streams.stream(id, after, lambda: identify(request, token)),
+        media_type=EVENT_STREAM,
+        # nginx would otherwise hold events back until its buffer filled.
+        headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"},
+    )
+
+
+@router.get("/logs")
+def list_logs(
+    id: Name, store: StoreNeed, cursor: NumberCursor = None, limit: Limit = 1000
+) -> views.Page[views.LogLine]:
+    """Oldest first. Any line's `id` serves as a cursor."""
+    with store.database.read() as session:
+        jobs.get(session, id)
+        query = select(LogLine).filter_by(job_id=id)
+        rows, following = page_of(session, query, LogLine.id, cursor, limit)
+    return views.Page(items=list(map(views.LogLine.model_validate, rows)), next=following)
+
+
+@router.get("/metrics")
+def list_metrics(
+    id: Name,
+    store: StoreNeed,
+    cursor: NumberCursor = None,
+    limit: Limit = 1000,
+    points: Annotated[
+        int | None,
+        Query(ge=2, le=5000, description="Thin the whole run to this many losses, and scores."),
+    ] = None,
+) -> views.Page[views.MetricPoint]:
+    """Losses and scores by step. Any step serves as a cursor."""
+    if points and cursor:
+        raise Invalid("Thinned metrics come in one page. Give points or cursor.", "points")
+    with store.database.read() as session:
+        jobs.get(session, id)
+        if points:
+            found = metrics.thinned(session, id, points)
+        else:
+            found = metrics.page(session, id, min(int(cursor or -1), _LAST_STEP), limit + 1)
+    items = [views.MetricPoint(step=step, values=values) for step, values in found.items()]
+    if points or len(items) <= limit:
+        return views.Page(items=items)
+    return views.Page(items=items[:limit], next=str(items[limit - 1].step))
+
+
+@router.get("/artifacts")
+def list_artifacts(
+    id: Name,
+    store: StoreNeed,
+    role: NameFilter = None,
+    cursor: NameCursor = None,
+    limit: Limit = 1000,
+) -> views.Page[views.Artifact]:
+    """By name, which within a role is by step."""
+    query = select(Artifact).filter_by(job_id=id, **({"role": role} if role else {}))
+    with store.database.read() as session:
+        jobs.get(session, id)
+        rows, following = page_of(session, query, Artifact.name, cursor, limit)
+        best = artifacts.best_of(artifacts.checkpoints(session, id))
+    items = [views.Artifact.model_validate(row) for row in rows]
+    for item in items:
+        item.best = best is not None and item.name == best.name
+    return views.Page(items=items, next=following)
+
+
+@router.get(
+    "/artifacts/{name}",
+    response_class=Response,
+    responses=bytes_of("application/octet-stream", "image/png"),
+)
+def download_artifact(id: Name, name: Name, store: StoreNeed) -> Response:
+    """The `ETag` is the file's SHA-256."""
+    with store.database.read() as session:
+        jobs.get(session, id)
+        artifact = session.get(Artifact, (id, name))
+    if not artifact:
+        raise NotFound(f"Job {id} has no file {name}. GET /v1/jobs/{id}/artifacts lists them.")
+    return _sent(store, artifact, {"Content-Disposition": f'attachment; filename="{name}"'})
+
+
+@router.get("/samples/latest.png", response_class=Response, responses=bytes_of("image/png"))
+def latest_grid(id: Name, store: StoreNeed) -> Response:
+    """The newest grid of samples, while the job runs too."""
+    with store.database.read() as session:
+        jobs.get(session, id)
+        grid = session.scalar(artifacts.newest_first(id, "grid").limit(1))
+        grid = grid or session.get(Artifact, (id, "samples.png"))
+    if not grid:
+        raise NotFound(f"Job {id} has made no grid yet.")
+    return _sent(store, grid, {"Cache-Control": "no-cache"})
+
+
+def _sent(store: Store, artifact: Artifact, headers: dict[str, str]) -> Response:
+    headers = {**headers, "ETag": f'"{artifact.sha256}"'}
+    return transfer.send(store.objects.read(artifact.key), artifact.name, artifact.size, headers)

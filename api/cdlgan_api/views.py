@@ -1,0 +1,157 @@
+"""What replies hold."""
+
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from cdlgan.formats.dataset import Skipped
+from cdlgan_store.keys import Role
+from cdlgan_store.tables import Status
+
+T = TypeVar("T")
+
+
+class View(BaseModel):
+    model_config = ConfigDict(
+        from_attributes=True,
+        use_attribute_docstrings=True,
+        json_schema_serialization_defaults_required=True,
+    )
+
+
+class Page(View, Generic[T]):
+    items: list[T]
+    next: str | None = None
+    """Pass it as `cursor` for the next page. Null on the last."""
+
+
+class Activity(View):
+    activity: str
+    done: int
+    total: int
+
+
+class Progress(View):
+    step: int = 0
+    """Steps trained, or samples or images done."""
+    total: int | None = None
+    images_per_second: float | None = None
+    eta_seconds: float | None = None
+    activity: Activity | None = None
+    """Work other than steps that is under way, such as scoring."""
+
+
+class Job(View):
+    id: str
+    kind: str
+    status: Status
+    spec: dict[str, Any]
+    """With every value filled in."""
+    owner: str
+    """The name of the key that sent it."""
+    attempt: int
+    """How many times it has been started."""
+    progress: Progress
+    waiting: str | None = None
+    """Why a queued job is not running."""
+    pause_requested: bool
+    """It is taking its checkpoint, and will then be paused."""
+    error: str | None
+    warnings: list[str]
+    result: dict[str, Any] | None
+    """For training: `scores`, `weights_sha256`, `train_seconds`, `warmup_seconds` and more."""
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+class Event(View):
+    id: int
+    time: datetime
+    type: str
+    """`status`, `started`, `progress`, `warning`, `scored` or `artifact`."""
+    data: dict[str, Any]
+
+
+class LogLine(View):
+    id: int
+    time: datetime
+    attempt: int
+    node: int
+    message: str
+
+
+class MetricPoint(View):
+    step: int
+    values: dict[str, float]
+
+
+class Artifact(View):
+    name: str
+    role: str
+    """`checkpoint`, `grid`, `model` or `samples`."""
+    step: int
+    best: bool
+    """The checkpoint with the best score."""
+    size: int
+    sha256: str
+    created_at: datetime
+
+
+class Dataset(View):
+    name: str
+    status: Literal["importing", "ready", "available"]
+    """`available` is a built-in dataset that is stored on first use."""
+    owner: str | None = None
+    job: str | None = None
+    """The import job, which shows progress, and the cause if it fails."""
+    images: int | None = None
+    resolution: int | None = None
+    channels: int | None = None
+    classes: list[str] = []
+    sha256: str | None = None
+    skipped: list[Skipped] = []
+    """The first 1,000 files that could not be used."""
+    skipped_count: int = 0
+    notes: list[str] = []
+    """Choices that the import made."""
+    created_at: datetime | None = None
+
+
+class Lease(View):
+    job_id: str
+    attempt: int
+    node_rank: int
+    device: str
+    slots: list[str]
+
+
+class Worker(View):
+    id: str
+    name: str
+    cores: int
+    gpus: list[str]
+    mps: bool
+    draining: bool
+    """It is handing back its jobs, and takes no more."""
+    leases: list[Lease] = []
+    started_at: datetime
+    expires_at: datetime
+    """When it counts as lost, unless it is heard from."""
+
+
+class Key(View):
+    name: str
+    role: Role
+    created_at: datetime | None = None
+
+
+class NewKey(Key):
+    token: str
+    """Shown only this once."""
+
+
+class Readiness(View):
+    status: Literal["ready", "degraded", "unavailable"]
+    checks: dict[str, Literal["up", "down"]]

@@ -1,0 +1,3 @@
+from cdlgan_cli.main import main
+
+main()

@@ -1,0 +1,64 @@
+"""The `cdlgan` command. Each command imports what it needs, so that `--help` is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from cdlgan.errors import CdlganError
+
+DEFAULT_PORT = 8000
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The API's port. 0 takes a free one.")]
+
+
+@app.callback()
+def cdlgan() -> None:
+    """Train image GANs."""
+
+
+@app.command()
+def up(
+    port: Port = DEFAULT_PORT,
+    workers: Annotated[int, typer.Option(min=0, max=64, help="How many workers to start.")] = 1,
+) -> None:
+    """Run the API and workers on this machine, until Ctrl-C."""
+    from cdlgan_cli import servers
+
+    servers.run_up(port, workers)
+
+
+@app.command()
+def api(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Port = DEFAULT_PORT,
+) -> None:
+    """Run the API alone."""
+    from cdlgan_cli import servers
+
+    servers.run_api(host, port)
+
+
+@app.command()
+def worker() -> None:
+    """Run one worker. On SIGTERM or Ctrl-C it checkpoints its jobs and hands them back."""
+    from cdlgan_cli import servers
+
+    servers.run_worker()
+
+
+@app.command()
+def migrate() -> None:
+    """Bring the database to the current schema."""
+    from cdlgan_cli import servers
+
+    servers.run_migrate()
+
+
+def main() -> None:
+    try:
+        app(prog_name="cdlgan")
+    except CdlganError as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,188 @@
+"""Starts the servers: one role in this process, or the API and workers as its children."""
+
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import IO, Self
+
+from cdlgan_store.errors import SetupError
+from cdlgan_store.settings import Settings
+
+_START_SECONDS = 120
+_STOP_SECONDS = 30
+
+
+def run_api(host: str, port: int) -> None:
+    from cdlgan_api.app import serve
+    from cdlgan_api.listening import listen
+
+    _log_to_stderr()
+    settings, listener = Settings.load(), listen(host, port)
+    logging.getLogger("cdlgan_api").info("Listening on %s:%d.", *listener.getsockname()[:2])
+    serve(settings, listener)
+
+
+def run_worker() -> None:
+    from cdlgan_worker.worker import serve
+
+    _log_to_stderr()
+    serve(Settings.load())
+
+
+def run_migrate() -> None:
+    from cdlgan_store.store import open_database
+
+    open_database(Settings.load())
+
+
+def run_up(port: int, workers: int) -> None:
+    # SIGINT is named too, since a shell starts a background job with it ignored.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), LocalService(port, workers) as service:
+        settings = service.settings
+        key = "CDLGAN_TOKEN" if settings.token else settings.token_file
+        print(f"cdlgan is up at {service.url}, with its key in {key}. Ctrl-C stops it.", flush=True)
+        service.watch()
+
+
+class LocalService:
+    """The API and workers on 127.0.0.1, ready on entering, and gone on leaving.
+
+    If this process is killed, they stop by themselves. `log` takes their output instead of stderr.
+    """
+
+    url: str
+    token: str
+
+    def __init__(self, port: int = 0, workers: int = 1, log: Path | None = None) -> None:
+        self.settings = Settings.load()
+        self._port, self._worker_count, self._log = port, workers, log
+        self._workers: list[subprocess.Popen[bytes]] = []
+        self._api: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        try:
+            self._start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        children = [*self._workers, *([self._api] if self._api else [])]
+        try:
+            for child in children:
+                child.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                for child in children:
+                    child.wait(_STOP_SECONDS)
+        finally:
+            # After a second Ctrl-C too.
+            for child in children:
+                child.kill()
+                child.communicate()
+
+    def watch(self) -> None:
+        """Replaces a worker that dies, and raises if the API does."""
+        while True:
+            time.sleep(1)
+            self._check_running([self._api] if self._api else [])
+            self._workers = [w if w.poll() is None else self._start_worker() for w in self._workers]
+
+    def _start(self) -> None:
+        from cdlgan_api.listening import listen
+
+        with listen("127.0.0.1", self._port) as listener:
+            self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            self._api = self._spawn({}, listener.fileno())
+        self._workers = [self._start_worker() for _ in range(self._worker_count)]
+        self._wait_until_ready()
+
+    def _start_worker(self) -> subprocess.Popen[bytes]:
+        if self._worker_count == 1:
+            return self._spawn({})
+        from cdlgan_worker.hardware import usable_threads
+
+        return self._spawn({"OMP_NUM_THREADS": str(max(1, usable_threads() // self._worker_count))})
+
+    def _spawn(self, variables: dict[str, str], *listener: int) -> subprocess.Popen[bytes]:
+        with ExitStack() as stack:
+            output: IO[bytes] | None = None
+            if self._log:
+                self._log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                output = stack.enter_context(self._log.open("ab"))
+            return subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, *map(str, listener)],
+                env={**os.environ, **variables},
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                pass_fds=listener,
+                # Ctrl-C comes to this process alone, which then stops them in good order.
+                process_group=0,
+            )
+
+    def _wait_until_ready(self) -> None:
+        import httpx
+
+        from cdlgan_store.keys import first_admin_token
+
+        assert self._api
+        deadline, state = time.monotonic() + _START_SECONDS, "The API does not answer."
+        with httpx.Client(base_url=self.url, trust_env=False, verify=False) as client:
+            while time.monotonic() < deadline:
+                self._check_running([self._api, *self._workers])
+                with suppress(httpx.TransportError):
+                    ready = client.get("/readyz")
+                    state = ready.text
+                    if ready.is_success:
+                        self.token = first_admin_token(self.settings)
+                        headers = {"Authorization": f"Bearer {self.token}"}
+                        fleet = client.get("/v1/workers", headers=headers).json().get("items", ())
+                        if len(fleet) >= self._worker_count:
+                            return
+                time.sleep(0.05)
+        raise SetupError(f"The service was not ready after {_START_SECONDS} s. {state}")
+
+    def _check_running(self, children: list[subprocess.Popen[bytes]]) -> None:
+        if any(child.poll() is not None for child in children):
+            raise SetupError(
+                f"A server has stopped. See why {f'in {self._log}' if self._log else 'above'}."
+            )
+
+
+def _log_to_stderr() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    for package in ("cdlgan_api", "cdlgan_store", "cdlgan_worker"):
+        logging.getLogger(package).setLevel(logging.INFO)
+
+
+def _stop_with_parent() -> None:
+    """The parent holds standard input open for as long as it lives."""
+    os.read(0, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _run_child(listener: list[str]) -> None:
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    try:
+        if not listener:
+            return run_worker()
+        from cdlgan_api.app import serve
+
+        _log_to_stderr()
+        return serve(Settings.load(), socket.socket(fileno=int(listener[0])))
+    except SetupError as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    _run_child(sys.argv[1:])

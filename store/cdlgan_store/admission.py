@@ -1,0 +1,110 @@
+"""What each kind of job needs, checked before it is queued."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from cdlgan.formats.dataset import RESOLUTIONS, DatasetInfo
+from cdlgan.specs import EvaluateSpec, JobSpec, SampleSpec, TrainSpec, fit, parse_spec
+from cdlgan.specs.names import is_stacked, stored_name
+from cdlgan_store import artifacts, datasets
+from cdlgan_store.errors import Conflict, Invalid
+from cdlgan_store.settings import Settings
+from cdlgan_store.tables import Dataset, Job
+
+
+class Admitted(NamedTuple):
+    """The spec to store, and the columns that tell a worker what to fetch for it."""
+
+    spec: JobSpec
+    dataset: str | None = None
+    reference: str | None = None
+    parent: str | None = None
+    light: bool = False
+    total: int | None = None
+
+
+def _train(session: Session, spec: TrainSpec, settings: Settings) -> Admitted:
+    dataset = stored_name(spec.dataset)
+    if info := datasets.require(session, dataset, "dataset"):
+        fit.check_training(spec, info)
+    if not spec.evaluation:
+        return Admitted(spec, dataset, total=spec.steps)
+    against = spec.evaluation.reference or spec.dataset
+    if info := datasets.require(session, stored_name(against), "evaluation.reference"):
+        fit.check_scoring(spec.evaluation, against, info, "evaluation.")
+    reference = stored_name(against) if spec.evaluation.reference else None
+    return Admitted(spec, dataset, reference, total=spec.steps)
+
+
+def _sample(session: Session, spec: SampleSpec, settings: Settings) -> Admitted:
+    parent = _trained_job(session, spec.job, spec.checkpoint)
+    image_bytes = _image_bytes(session, parent)
+    if spec.count * image_bytes > settings.max_sample_bytes:
+        most = settings.max_sample_bytes // image_bytes
+        raise Invalid(f"One job makes up to {most:,} of these samples. Ask for fewer.", "count")
+    return Admitted(spec, parent=parent.id, light=True, total=spec.count)
+
+
+def _evaluate(session: Session, spec: EvaluateSpec, settings: Settings) -> Admitted:
+    if spec.job:
+        _trained_job(session, spec.job, spec.checkpoint)
+    assert spec.reference
+    if info := _scorable(session, spec.reference, "reference"):
+        fit.check_scoring(spec, spec.reference, info)
+    if spec.dataset and (info := _scorable(session, spec.dataset, "dataset")):
+        fit.check_stacking("dataset", spec.dataset, info)
+    dataset = spec.dataset and stored_name(spec.dataset)
+    return Admitted(spec, dataset, stored_name(spec.reference), spec.job)
+
+
+KINDS: dict[str, Callable[[Session, Any, Settings], Admitted]] = {
+    "train": _train,
+    "sample": _sample,
+    "evaluate": _evaluate,
+}
+
+
+def admit(session: Session, given: Any, spec: JobSpec, settings: Settings) -> Admitted:
+    """`spec` is what `given` parses to."""
+    if isinstance(spec, EvaluateSpec) and spec.job and not spec.reference:
+        parent = _trained_job(session, spec.job, spec.checkpoint)
+        check_same_dataset(session, parent)
+        # The default extractor and metrics depend on the reference.
+        spec = parse_spec({**given, "reference": parent.spec["dataset"]})
+    return KINDS[spec.kind](session, spec, settings)
+
+
+def check_same_dataset(session: Session, job: Job) -> None:
+    """A name can be deleted and added again, with other images."""
+    dataset = session.get(Dataset, job.dataset) if job.dataset_sha256 else None
+    if dataset and dataset.info and dataset.info["sha256"] != job.dataset_sha256:
+        raise Conflict(
+            f"'{job.dataset}' now holds other images than job {job.id} ran on. "
+            "Import the original ones under that name, or name a dataset in a new job."
+        )
+
+
+def _trained_job(session: Session, job_id: str, checkpoint: str | int) -> Job:
+    parent = session.scalar(select(Job).filter_by(id=job_id))
+    if not parent or parent.kind != "train":
+        raise Invalid(f"There is no training job {job_id}. GET /v1/jobs lists them.", "job")
+    artifacts.model(session, job_id, checkpoint)
+    return parent
+
+
+def _scorable(session: Session, reference: str, field: str) -> DatasetInfo | None:
+    info = datasets.require(session, stored_name(reference), field)
+    if info and (reason := fit.too_few_to_score(reference, info)):
+        raise Invalid(reason, field)
+    return info
+
+
+def _image_bytes(session: Session, trained: Job) -> int:
+    dataset = session.get(Dataset, trained.dataset)
+    if not dataset or not dataset.info:
+        return 3 * max(RESOLUTIONS) ** 2
+    info = DatasetInfo.model_validate(dataset.info)
+    return info.resolution**2 * (3 if is_stacked(trained.spec["dataset"]) else info.channels)

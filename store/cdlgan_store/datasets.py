@@ -1,0 +1,120 @@
+"""Datasets by name. A name is held from the moment that its import is queued."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from cdlgan.formats.dataset import DatasetInfo
+from cdlgan.specs.base import suggestion
+from cdlgan.specs.imports import ImportOptions
+from cdlgan.specs.names import BUILT_IN_DATASETS
+from cdlgan_store import garbage, lifecycle
+from cdlgan_store.errors import Conflict, Forbidden, Invalid, NotFound
+from cdlgan_store.imports import BUILT_IN, UPLOAD, ImportSpec
+from cdlgan_store.keys import FIRST_ADMIN, Caller
+from cdlgan_store.settings import Settings
+from cdlgan_store.tables import Dataset, Job, Json
+
+# Ahead of any job that could be waiting for it.
+_IMPORT_PRIORITY = 101
+
+
+def get(session: Session, name: str) -> Dataset:
+    if dataset := session.get(Dataset, name):
+        return dataset
+    if name in BUILT_IN_DATASETS:
+        raise NotFound(
+            f"'{name}' is built in, and is stored on first use. "
+            f"To store it now, POST /v1/datasets?name={name}&source=built-in."
+        )
+    imports = select(Job).filter_by(dataset=name, kind="import").order_by(Job.number.desc())
+    if (last := session.scalar(imports.limit(1))) and last.error:
+        raise NotFound(f"There is no dataset '{name}'. Its import failed: {last.error}")
+    known = {*session.scalars(select(Dataset.name).limit(30)), *BUILT_IN_DATASETS}
+    raise NotFound(f"There is no dataset '{name}'. {suggestion(name, sorted(known))}")
+
+
+def require(session: Session, name: str, field: str) -> DatasetInfo | None:
+    """A dataset that a job names, or None while it is imported. A built-in one is sent for."""
+    if name in BUILT_IN_DATASETS and not session.get(Dataset, name):
+        add(session, ImportSpec(name=name, source=BUILT_IN), FIRST_ADMIN, lifecycle.new_job_id())
+    try:
+        info = get(session, name).info
+    except NotFound as error:
+        raise Invalid(str(error), field) from None
+    return DatasetInfo.model_validate(info) if info else None
+
+
+def check_addable(session: Session, spec: ImportSpec, caller: Caller, settings: Settings) -> None:
+    if spec.source == BUILT_IN:
+        if spec.name not in BUILT_IN_DATASETS:
+            raise Invalid(f"The built-in datasets are {', '.join(BUILT_IN_DATASETS)}.", "name")
+        if spec.options != ImportOptions():
+            raise Invalid("A built-in dataset takes no import options.", "source")
+    elif spec.name in BUILT_IN_DATASETS and caller.role != "admin":
+        raise Forbidden(
+            f"Only an admin may reuse the built-in name '{spec.name}'. Choose another.", "name"
+        )
+    elif spec.source != UPLOAD:
+        _check_allowed(spec.source, settings)
+    if session.get(Dataset, spec.name):
+        raise Conflict(
+            f"A dataset named '{spec.name}' exists. Choose another name, or delete it first.",
+            "name",
+        )
+
+
+def _check_allowed(source: str, settings: Settings) -> None:
+    # Some S3 services resolve dots and backslashes in a key as a file system would.
+    is_plain = source.isprintable() and "\\" not in source and ".." not in source.split("/")
+    if not source.startswith("s3://") or not is_plain or len(source) > 1024:
+        raise Invalid("Give upload, built-in, or s3://bucket/prefix.", "source")
+    if not f"{source}/".startswith(settings.import_prefixes):
+        raise Forbidden(
+            "This address is not among CDLGAN_IMPORT_PREFIXES. "
+            "Ask the operator to allow it, or upload the pictures.",
+            "source",
+        )
+
+
+def add(session: Session, spec: ImportSpec, caller: Caller, job_id: str) -> Dataset:
+    # Everyone trains on a built-in dataset, so it does not belong to whoever asked first.
+    owner = FIRST_ADMIN.name if spec.source == BUILT_IN else caller.name
+    dataset = Dataset(name=spec.name, owner=owner, job_id=job_id)
+    session.add(dataset)
+    job = Job(
+        id=job_id,
+        kind=spec.kind,
+        spec=spec.model_dump(mode="json"),
+        owner=owner,
+        dataset=spec.name,
+        device="cpu",
+        light=True,
+        priority=_IMPORT_PRIORITY,
+    )
+    lifecycle.enqueue(session, job)
+    return dataset
+
+
+def register(session: Session, job: Job, info: DatasetInfo, files: Json) -> None:
+    """Makes the dataset ready, with the objects that the job's current attempt has stored."""
+    dataset = session.get_one(Dataset, job.dataset)
+    dataset.info, dataset.files = info.model_dump(mode="json"), files
+    dataset.prefix = garbage.dataset_prefix(job.id, job.attempt)
+
+
+def discard_unregistered(session: Session, job: Job, attempt: int) -> None:
+    """For an attempt that may have gone on storing objects after it was over."""
+    dataset, prefix = session.get(Dataset, job.dataset), garbage.dataset_prefix(job.id, attempt)
+    if not dataset or dataset.prefix != prefix:
+        garbage.discard(session, prefix)
+
+
+def delete(session: Session, name: str, caller: Caller) -> None:
+    dataset = get(session, name)
+    caller.require_owner(dataset.owner)
+    if dataset.prefix is None:
+        raise Conflict(f"'{name}' is being imported. Cancel job {dataset.job_id} instead.")
+    if readers := lifecycle.readers(session, name):
+        raise Conflict(f"Job {readers[0].id} needs '{name}'. Wait for it, or cancel it first.")
+    garbage.discard(session, dataset.prefix)
+    session.delete(dataset)

@@ -1,0 +1,148 @@
+"""What a client does to jobs. Every change needs an exclusive transaction."""
+
+import hashlib
+from typing import Any
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from cdlgan.specs import JobSpec, parse_spec
+from cdlgan_store import admission, garbage, lifecycle
+from cdlgan_store.errors import Conflict, Invalid, NotFound, QueueFull
+from cdlgan_store.keys import Caller
+from cdlgan_store.settings import Settings
+from cdlgan_store.tables import UNFINISHED, Job, Status
+
+
+def get(session: Session, job_id: str, *, lock: bool = False) -> Job:
+    query = select(Job).filter_by(id=job_id)
+    if job := session.scalar(query.with_for_update() if lock else query):
+        return job
+    raise NotFound(f"There is no job {job_id}. GET /v1/jobs lists them.")
+
+
+def submit(
+    session: Session,
+    given: Any,
+    caller: Caller,
+    settings: Settings,
+    idempotency_key: str | None = None,
+) -> Job:
+    """The new job, or the one that this caller has already sent under the key."""
+    spec = parse_spec(given)
+    request_sha256 = _sha256(spec)
+    same_key = select(Job).filter_by(owner=caller.name, idempotency_key=idempotency_key)
+    if idempotency_key and (earlier := session.scalar(same_key)):
+        if earlier.request_sha256 != request_sha256:
+            raise Conflict(
+                f"This key was used for job {earlier.id}, which has another spec. Use a new key.",
+                "Idempotency-Key",
+            )
+        return earlier
+    check_room(session, settings)
+    admitted = admission.admit(session, given, spec, settings)
+    job = Job(
+        id=lifecycle.new_job_id(),
+        kind=spec.kind,
+        spec=admitted.spec.model_dump(mode="json"),
+        owner=caller.name,
+        idempotency_key=idempotency_key,
+        request_sha256=request_sha256,
+        dataset=admitted.dataset,
+        reference=admitted.reference,
+        parent=admitted.parent,
+        light=admitted.light,
+        priority=spec.priority,
+        progress={"total": admitted.total},
+        **spec.resources.model_dump(),
+    )
+    job.blocked = lifecycle.awaits_import(session, job)
+    lifecycle.enqueue(session, job)
+    return job
+
+
+def check_room(session: Session, settings: Settings) -> None:
+    queued = session.scalar(select(func.count()).where(Job.status == Status.QUEUED)) or 0
+    if queued >= settings.max_queued_jobs:
+        raise QueueFull(
+            f"The queue is full, at {queued:,} jobs. Wait for some to run, or cancel some."
+        )
+
+
+def cancel(session: Session, job_id: str, caller: Caller) -> Job:
+    """Takes effect at once: the worker's next write is refused, and it ends its ranks."""
+    job = _own(session, job_id, caller)
+    if job.status in UNFINISHED:
+        lifecycle.finish(session, job, Status.CANCELLED)
+    elif job.status != Status.CANCELLED:
+        raise Conflict(f"Job {job.id} has {job.status} already.")
+    return job
+
+
+def pause(session: Session, job_id: str, caller: Caller) -> Job:
+    job = _own(session, job_id, caller)
+    if job.kind != "train":
+        raise Conflict("Only training can be paused. Cancel this job instead.")
+    if job.status == Status.RUNNING:
+        job.pause_requested = True
+    elif job.status == Status.QUEUED:
+        lifecycle.set_status(session, job, Status.PAUSED)
+    elif job.status != Status.PAUSED:
+        raise Conflict(f"Job {job.id} is over, with the status {job.status}.")
+    return job
+
+
+def resume(
+    session: Session, job_id: str, caller: Caller, settings: Settings, steps: int | None = None
+) -> Job:
+    """Queues a paused or failed job again or, given more `steps`, one that has succeeded."""
+    job = _own(session, job_id, caller)
+    if job.kind != "train":
+        raise Conflict("Only training can be resumed. Submit this job again instead.")
+    if job.status == Status.CANCELLED:
+        raise Conflict(f"Job {job.id} was cancelled, which is final. Submit it again.")
+    planned = job.spec["steps"]
+    steps = steps or planned
+    if job.status in (Status.QUEUED, Status.RUNNING):
+        if steps != planned:
+            raise Conflict("Pause the job before changing its steps.", "steps")
+        job.pause_requested = False
+        return job
+    if job.status == Status.SUCCEEDED and steps == planned:
+        raise Conflict(f"The job has run its {planned} steps. Give more to go further.", "steps")
+    if steps < planned:
+        raise Invalid(f"steps is the new total. Give more than {planned}.", "steps")
+    check_room(session, settings)
+    admission.check_same_dataset(session, job)
+    given = {**job.spec, "steps": steps}
+    admitted = admission.admit(session, given, parse_spec(given), settings)
+    job.spec = admitted.spec.model_dump(mode="json")
+    job.progress = {**job.progress, "total": steps}
+    job.blocked = lifecycle.awaits_import(session, job)
+    job.result, job.error, job.failures, job.not_before = None, None, 0, 0
+    lifecycle.set_status(session, job, Status.QUEUED)
+    return job
+
+
+def delete(session: Session, job_id: str, caller: Caller) -> None:
+    job = _own(session, job_id, caller)
+    if job.status == Status.RUNNING:
+        raise Conflict(f"Job {job.id} is running. Cancel it first.")
+    children = select(Job.id).where(Job.parent == job.id, Job.status.in_(UNFINISHED))
+    if child := session.scalar(children.limit(1)):
+        raise Conflict(f"Job {child} needs this job's model. Wait for it, or cancel it first.")
+    if job.status in UNFINISHED:
+        lifecycle.finish(session, job, Status.CANCELLED)
+        session.flush()
+    garbage.discard(session, garbage.job_prefix(job.id))
+    session.delete(job)
+
+
+def _own(session: Session, job_id: str, caller: Caller) -> Job:
+    job = get(session, job_id, lock=True)
+    caller.require_owner(job.owner)
+    return job
+
+
+def _sha256(spec: JobSpec) -> str:
+    return hashlib.sha256(spec.model_dump_json().encode()).hexdigest()

@@ -1,0 +1,80 @@
+"""A job's losses and scores by step."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Literal, get_args
+
+from sqlalchemy import delete, insert, select
+from sqlalchemy.orm import Session
+
+from cdlgan_store.tables import Json, MetricPoint
+
+# Scores are rare among losses, so each series is thinned on its own.
+Series = Literal["losses", "scores"]
+Points = dict[int, dict[str, float]]
+
+
+def append(session: Session, job_id: str, series: Series, points: Points) -> None:
+    """Steps already stored are passed over, so a repeated call does no harm."""
+    if not points:
+        return
+    last = _last(session, job_id, series)
+    last_step, count = (last.step, last.ordinal + 1) if last else (-1, 0)
+    if last and last_step in points:
+        last.values = {**last.values, **points[last_step]}
+    rows = [
+        {"job_id": job_id, "series": series, "step": step, "ordinal": n, "values": points[step]}
+        for n, step in enumerate(sorted(step for step in points if step > last_step), count)
+    ]
+    if rows:
+        session.execute(insert(MetricPoint), rows)
+
+
+def drop_after(session: Session, job_id: str, step: int) -> None:
+    session.execute(
+        delete(MetricPoint).where(MetricPoint.job_id == job_id, MetricPoint.step > step)
+    )
+
+
+def page(session: Session, job_id: str, after: int, limit: int) -> Points:
+    found = [
+        row
+        for series in get_args(Series)
+        for row in session.execute(
+            select(MetricPoint.step, MetricPoint.values)
+            .filter_by(job_id=job_id, series=series)
+            .where(MetricPoint.step > after)
+            .order_by(MetricPoint.step)
+            .limit(limit)
+        )
+    ]
+    return dict(list(_by_step(found).items())[:limit])
+
+
+def thinned(session: Session, job_id: str, count: int) -> Points:
+    """Up to `count` evenly spaced points of each series, with its first and its last.
+
+    Each is fetched by its ordinal, so the cost does not grow with the length of the run.
+    """
+    found: list[tuple[int, Json]] = []
+    for series in get_args(Series):
+        if last := _last(session, job_id, series):
+            ordinals = {last.ordinal * index // (count - 1) for index in range(count)}
+            found += session.execute(
+                select(MetricPoint.step, MetricPoint.values)
+                .filter_by(job_id=job_id, series=series)
+                .where(MetricPoint.ordinal.in_(ordinals))
+            ).all()
+    return _by_step(found)
+
+
+def _last(session: Session, job_id: str, series: str) -> MetricPoint | None:
+    points = select(MetricPoint).filter_by(job_id=job_id, series=series)
+    return session.scalar(points.order_by(MetricPoint.step.desc()).limit(1))
+
+
+def _by_step(rows: Iterable[tuple[int, Mapping[str, float]]]) -> Points:
+    merged: Points = defaultdict(dict)
+    for step, values in rows:
+        merged[step].update(values)
+    return dict(sorted(merged.items()))

@@ -1,0 +1,92 @@
+"""Which job runs where. Pure functions of the queue and the fleet."""
+
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass
+from typing import NamedTuple
+
+DEVICES_BEST_FIRST = ("cuda", "mps", "cpu")
+
+
+class Demand(NamedTuple):
+    device: str
+    nodes: int
+    processes: int
+    light: bool
+
+
+@dataclass(frozen=True)
+class Offer:
+    worker_id: str
+    cores: int
+    gpus: Sequence[str] = ()
+    mps: bool = False
+
+    def slots(self, demand: Demand) -> Sequence[str]:
+        """The slots here that suit the demand, free or not."""
+        if demand.device == "cuda":
+            return self.gpus
+        if demand.device == "mps":
+            return [f"{self.worker_id}/mps"] if self.mps and demand.nodes == 1 else []
+        if demand.processes > self.cores:
+            return []
+        # A job on the CPU uses every core, so the cores are one slot.
+        return [f"{self.worker_id}/{'side' if demand.light else 'cpu'}"]
+
+
+class Node(NamedTuple):
+    worker_id: str
+    device: str
+    slots: list[str]
+
+
+def resolve(demand: Demand, fleet: Sequence[Offer]) -> Demand | None:
+    """The demand on the best device that the idle fleet could meet, if there is one."""
+    devices = DEVICES_BEST_FIRST if demand.device == "auto" else (demand.device,)
+    options = (demand._replace(device=device) for device in devices)
+    return next((option for option in options if _allot(option, fleet, set())), None)
+
+
+def choose(
+    queue: Iterable[tuple[int, Demand]], fleet: Sequence[Offer], busy: Set[str], worker_id: str
+) -> tuple[int, list[Node]] | None:
+    """The first job in the queue that this worker should lead now, and all its nodes.
+
+    A job gets all its nodes or none, so two cannot deadlock. One that must wait reserves the
+    workers nearest to being free, so that smaller jobs behind it cannot keep it waiting for ever.
+    """
+    taken = set(busy)
+    self_first = sorted(fleet, key=lambda offer: (offer.worker_id != worker_id, offer.worker_id))
+    for number, asked in queue:
+        if not (demand := resolve(asked, fleet)):
+            continue
+        if nodes := _allot(demand, self_first, taken):
+            if nodes[0].worker_id == worker_id:
+                return number, nodes
+            taken.update(slot for node in nodes for slot in node.slots)
+        else:
+            taken.update(_reserve(demand, fleet, taken))
+    return None
+
+
+def _slots_needed(demand: Demand) -> int:
+    return demand.processes if demand.device == "cuda" else 1
+
+
+def _allot(demand: Demand, fleet: Sequence[Offer], taken: Set[str]) -> list[Node] | None:
+    needed, used, nodes = _slots_needed(demand), set(taken), []
+    for offer in fleet:
+        free = [slot for slot in offer.slots(demand) if slot not in used][:needed]
+        if len(free) == needed:
+            used.update(free)
+            nodes.append(Node(offer.worker_id, demand.device, free))
+        if len(nodes) == demand.nodes:
+            return nodes
+    return None
+
+
+def _reserve(demand: Demand, fleet: Sequence[Offer], taken: Set[str]) -> set[str]:
+    suited = {tuple(offer.slots(demand)) for offer in fleet}
+    large_enough = [slots for slots in suited if len(slots) >= _slots_needed(demand)]
+    # Every worker must reach the same answer, so ties go by name.
+    large_enough.sort(key=lambda slots: (-len(set(slots) - taken), slots))
+    return {slot for slots in large_enough[: demand.nodes] for slot in slots}

@@ -1,0 +1,66 @@
+"""What a running attempt writes about itself, to a job that `fleet.fenced` has locked."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import delete, insert
+from sqlalchemy.orm import Session
+
+from cdlgan.formats.events import Event, Metrics, Progress, Scored, Started, Warned, Working
+from cdlgan_store import artifacts, metrics
+from cdlgan_store.endings import storable
+from cdlgan_store.lifecycle import add_event
+from cdlgan_store.tables import Artifact, Dataset, Job, JobEvent, Lease, LogLine
+
+_MAX_WARNINGS = 100
+
+
+def begin(session: Session, job: Job, step: int) -> None:
+    """Forgets what earlier attempts did after `step`, since this one will do it again."""
+    metrics.drop_after(session, job.id, step)
+    artifacts.drop_after(session, job.id, step)
+    if job.dataset and not job.dataset_sha256:
+        job.dataset_sha256 = (session.get_one(Dataset, job.dataset).info or {})["sha256"]
+
+
+def record(
+    session: Session, job: Job, lease: Lease, events: Sequence[Event], lines: Sequence[str]
+) -> None:
+    if lines:
+        source = {"job_id": job.id, "attempt": lease.attempt, "node": lease.node_rank}
+        session.execute(insert(LogLine), [{**source, "message": storable(line)} for line in lines])
+    losses: metrics.Points = {}
+    scores: metrics.Points = {}
+    progress = dict(job.progress)
+    for event in events:
+        data = event.model_dump(mode="json", exclude={"type"})
+        match event:
+            case Progress():
+                progress = data
+            case Working():
+                progress["activity"] = data
+            case Metrics():
+                losses.setdefault(event.step, {}).update(event.values)
+            case Scored():
+                scores.setdefault(event.step, {}).update(event.report.scores)
+                add_event(session, job, event.type, data)
+            case Started():
+                progress["step"] = event.step
+                add_event(session, job, event.type, data)
+            case Warned():
+                message = storable(event.message)
+                if message not in job.warnings and len(job.warnings) < _MAX_WARNINGS:
+                    job.warnings = [*job.warnings, message]
+                    add_event(session, job, event.type, {"message": message})
+    metrics.append(session, job.id, "losses", losses)
+    metrics.append(session, job.id, "scores", scores)
+    if progress != job.progress:
+        job.progress = progress
+        # One a second would swamp the history, and only the newest means anything.
+        session.execute(delete(JobEvent).filter_by(job_id=job.id, type="progress"))
+        add_event(session, job, "progress", progress)
+
+
+def add_artifact(session: Session, job: Job, artifact: Artifact) -> None:
+    artifacts.register(session, job, artifact)
+    data = {"name": artifact.name, "role": artifact.role, "step": artifact.step}
+    add_event(session, job, "artifact", data)

@@ -1,0 +1,94 @@
+"""A server's settings. Each is read from the variable `CDLGAN_<NAME>`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from cdlgan_store.errors import SetupError
+
+GIB = 2**30
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="CDLGAN_", env_ignore_empty=True, hide_input_in_errors=True
+    )
+
+    home: Path = Path("~/.cdlgan")
+    """The embedded database, broker and objects, and a worker's cache and scratch space."""
+    database_url: SecretStr | None = None
+    broker_url: SecretStr | None = None
+    storage_url: str | None = None
+    token: SecretStr | None = None
+    """The first admin key. Without it, the API makes one and keeps it in `token_file`."""
+    root_path: str = ""
+    """The path prefix under which a reverse proxy serves the API."""
+
+    lease_seconds: float = Field(default=30, ge=1)
+    """A worker that is silent for this long loses its jobs."""
+    stall_seconds: float = Field(default=900, gt=0)
+    """An attempt that reports nothing for this long is ended."""
+    max_failures: int = Field(default=3, ge=1)
+    """A job fails after this many crashes with no new checkpoint between them."""
+
+    max_queued_jobs: int = Field(default=10_000, ge=1)
+    max_upload_bytes: int = Field(default=100 * GIB, ge=1)
+    max_sample_bytes: int = Field(default=16 * GIB, ge=1)
+    import_prefixes: Annotated[tuple[str, ...], NoDecode] = ()
+    """The `s3://bucket/prefix` addresses, apart by commas, that datasets may come from."""
+
+    worker_name: str | None = Field(default=None, max_length=200)
+    worker_address: str | None = None
+    """Where other workers reach this one. By default, its address towards the database."""
+    spool_bytes: int = Field(default=2 * GIB, ge=1)
+    """Past this much waiting for upload, a job's superseded checkpoints and grids are dropped."""
+
+    @classmethod
+    def load(cls) -> "Settings":
+        try:
+            return cls()
+        except ValidationError as error:
+            problems = (f"CDLGAN_{str(p['loc'][0]).upper()}: {p['msg']}" for p in error.errors())
+            raise SetupError("; ".join(problems)) from None
+
+    @field_validator("home")
+    @classmethod
+    def _absolute(cls, home: Path) -> Path:
+        return home.expanduser().absolute()
+
+    @field_validator("root_path")
+    @classmethod
+    def _one_leading_slash(cls, path: str) -> str:
+        return f"/{path.strip('/')}".rstrip("/")
+
+    @field_validator("import_prefixes", mode="before")
+    @classmethod
+    def _folders_in_buckets(cls, given: Any) -> tuple[str, ...]:
+        listed = given.replace(",", " ").split() if isinstance(given, str) else given
+        if not all(prefix.startswith("s3://") and prefix[5:].strip("/") for prefix in listed):
+            raise ValueError("Each prefix looks like s3://bucket/folder.")
+        # The slash keeps s3://pictures from allowing s3://pictures-private.
+        return tuple(prefix.rstrip("/") + "/" for prefix in listed)
+
+    @property
+    def database(self) -> str:
+        if self.database_url:
+            return self.database_url.get_secret_value()
+        return f"sqlite:///{quote(str(self.home))}/cdlgan.db"
+
+    @property
+    def broker(self) -> str:
+        if self.broker_url:
+            return self.broker_url.get_secret_value()
+        return f"sqla+sqlite:///{quote(str(self.home))}/broker.db"
+
+    @property
+    def storage(self) -> str:
+        return self.storage_url or str(self.home / "objects")
+
+    @property
+    def token_file(self) -> Path:
+        return self.home / "token"

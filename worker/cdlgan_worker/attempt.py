@@ -1,0 +1,284 @@
+"""One node's part in one attempt at a job, from its lease to its ending.
+
+The first node leads: it chooses what to resume, publishes, and ends the attempt. The others follow
+what it writes in the job's row, and tell it there if they leave.
+"""
+
+import logging
+import math
+import shutil
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel
+from sqlalchemy.orm import Session
+
+from cdlgan.errors import CdlganError
+from cdlgan.formats.dataset import INFO_FILE, DatasetInfo
+from cdlgan.formats.events import Warned
+from cdlgan_store import datasets, fleet, garbage, lifecycle, reports
+from cdlgan_store.database import DATABASE_AWAY
+from cdlgan_store.endings import Ending
+from cdlgan_store.fleet import Fenced
+from cdlgan_store.store import Store
+from cdlgan_store.tables import Artifact, Job, Lease
+from cdlgan_worker import inputs
+from cdlgan_worker.hardware import Hardware, free_port, own_address
+from cdlgan_worker.launch import Gang, Ranks
+from cdlgan_worker.link import Link, brief
+from cdlgan_worker.plan import Plan
+from cdlgan_worker.publisher import Publisher, upload_folder
+
+_PEER_GRACE_SECONDS = 2
+
+logger = logging.getLogger(__name__)
+
+
+class Meeting(BaseModel):
+    address: str
+    port: int
+    resume: str | None
+    model: str | None
+
+
+class Over(Exception):
+    """The attempt ends here, before its ranks have said so."""
+
+    def __init__(self, ending: Ending) -> None:
+        self.ending = ending
+
+
+class Attempt(threading.Thread):
+    def __init__(
+        self,
+        store: Store,
+        hardware: Hardware,
+        lease: Lease,
+        job: Job,
+        scratch: Path,
+        on_end: Callable[[], None],
+    ) -> None:
+        super().__init__(daemon=True)
+        self._store, self._hardware, self._on_end = store, hardware, on_end
+        self.lease, self._job = lease, job
+        self._leads = lease.node_rank == 0
+        self._folder = scratch / f"{job.id}-{lease.attempt}"
+        self._link = Link(store, lease)
+        self._changed = threading.Event()
+        self._handing_back = self.is_over = False
+        self._publisher = Publisher(
+            self._link, job.spec.get("keep_checkpoints", 1), self._changed.set
+        )
+        self._ranks: Ranks | None = None
+        self._imported: tuple[DatasetInfo, dict[str, dict[str, int | str]]] | None = None
+
+    def update(self, job: Job) -> None:
+        """The job's row as the worker has just read it."""
+        self._job = job
+        self._changed.set()
+
+    def hand_back(self) -> None:
+        self._handing_back = True
+        self._changed.set()
+
+    def abandon(self) -> None:
+        """Ends the ranks and writes nothing more of theirs."""
+        self._link.cut.set()
+        self._changed.set()
+
+    def run(self) -> None:
+        logger.info("%s: attempt %d starts.", self._job.id, self.lease.attempt)
+        ending = self._attempt()
+        logger.info("%s: %s. %s", self._job.id, ending.kind, ending.reason or "")
+        if ending.reason:
+            self._publisher.log(ending.reason)
+        with suppress(Exception):
+            self._publisher.flush()
+        self._link.cut.set()
+        if self._ranks:
+            self._ranks.kill()
+        # First, since a full disk may be the one that the database is on.
+        shutil.rmtree(self._folder, ignore_errors=True)
+        while True:
+            try:
+                self._report(ending)
+                break
+            except DATABASE_AWAY:
+                time.sleep(0.5)
+            except Exception as error:
+                logger.exception("%s: its ending was not recorded.", self._job.id)
+                ending = Ending(kind="crashed", reason=f"No ending was recorded: {brief(error)}")
+                time.sleep(0.5)
+        self.is_over = True
+        self._on_end()
+
+    def _attempt(self) -> Ending:
+        try:
+            plan, gang = self._prepare()
+            ending = self._supervise(plan, gang)
+            if self._job.kind == "import" and ending.kind == "succeeded":
+                folder = plan.output / "dataset"
+                prefix = garbage.dataset_prefix(self._job.id, self.lease.attempt)
+                info = DatasetInfo.model_validate_json((folder / INFO_FILE).read_bytes())
+                self._imported = info, upload_folder(self._link, folder, prefix)
+            return ending
+        except Over as over:
+            return over.ending
+        except Fenced:
+            return Ending(kind="crashed", reason="The worker lost its lease on the job.")
+        except CdlganError as error:
+            return Ending(kind="failed", reason=str(error))
+        except Exception as error:
+            logger.exception("%s: the worker could not go on.", self._job.id)
+            return Ending(kind="crashed", reason=f"The worker could not go on: {brief(error)}")
+
+    def _prepare(self) -> tuple[Plan, Gang | None]:
+        job, link, settings = self._job, self._link, self._store.settings
+        plan = Plan(
+            kind=job.kind,
+            spec=job.spec,
+            device=self.lease.device,
+            ranks=job.nodes * job.processes,
+            folder=self._folder,
+            cache=settings.home / "cache",
+            spool_bytes=settings.spool_bytes,
+        )
+        plan.spool.mkdir(parents=True, exist_ok=True)
+        plan.output.mkdir(exist_ok=True)
+        if job.kind == "import":
+            plan.source = inputs.import_source(link, job, plan.folder)
+            return plan, None
+        plan.dataset = inputs.dataset(link, job.dataset, plan.cache) if job.dataset else None
+        plan.reference = inputs.dataset(link, job.reference, plan.cache) if job.reference else None
+        meeting = self._lead(plan) if self._leads else self._follow(plan)
+        if not meeting:
+            return plan, None
+        own = own_address(settings)
+        return plan, Gang(job.nodes, self.lease.node_rank, own, meeting.address, meeting.port)
+
+    def _lead(self, plan: Plan) -> Meeting | None:
+        if self._job.parent:
+            plan.model = inputs.model(self._link, self._job, None, plan.folder / "parent")
+        checkpoint = inputs.newest_whole_checkpoint(
+            self._link, plan.folder, lambda text: self._publisher.event(Warned(message=text))
+        )
+        plan.resume = plan.folder / checkpoint.name if checkpoint else None
+        meeting = None
+        if self._job.nodes > 1:
+            meeting = Meeting(
+                address=own_address(self._store.settings),
+                port=free_port(),
+                resume=plan.resume.name if plan.resume else None,
+                model=plan.model.name if plan.model else None,
+            )
+
+        def begin(session: Session, job: Job) -> None:
+            reports.begin(session, job, checkpoint.step if checkpoint else 0)
+            job.meeting = meeting.model_dump() if meeting else None
+
+        self._link.write(begin)
+        return meeting
+
+    def _follow(self, plan: Plan) -> Meeting:
+        while not self._job.meeting:
+            self._check_stop(can_checkpoint=False)
+            self._wait()
+        meeting = Meeting.model_validate(self._job.meeting)
+        if meeting.model:
+            plan.model = inputs.model(self._link, self._job, meeting.model, plan.folder / "parent")
+        if meeting.resume:
+            key = (self._job.id, meeting.resume)
+            checkpoint = self._link.read(lambda session: session.get_one(Artifact, key))
+            plan.resume = inputs.artifact(self._link, checkpoint, plan.folder)
+        return meeting
+
+    def _supervise(self, plan: Plan, gang: Gang | None) -> Ending:
+        self._check_stop(can_checkpoint=False)
+        hardware, processes = self._hardware, self._job.processes
+        gpus = [hardware.gpus[slot] for slot in self.lease.slots if slot in hardware.gpus]
+        ranks = self._ranks = Ranks(
+            plan,
+            processes,
+            gang,
+            {
+                "CUDA_VISIBLE_DEVICES": ",".join(gpus),
+                "OMP_NUM_THREADS": str(max(1, hardware.threads // processes)),
+            },
+            on_event=self._publisher.event,
+            on_log=self._publisher.log,
+            on_exit=self._changed.set,
+        )
+        try:
+            ending = self._watch(ranks, plan)
+        except Over as over:
+            ending = over.ending
+        ranks.kill()
+        # Whatever the ending, a checkpoint that was written is worth keeping.
+        while self._publisher.has_files:
+            self._wait()
+        self._publisher.flush()
+        if self._publisher.error:
+            raise self._publisher.error
+        return ending
+
+    def _watch(self, ranks: Ranks, plan: Plan) -> Ending:
+        stall_seconds, give_up_at = self._store.settings.stall_seconds, math.inf
+        while not ranks.are_over():
+            # Only the first node hears from the trainer, so the others must assume that it runs.
+            is_under_way = self._publisher.has_started or not self._leads
+            if self._check_stop(can_checkpoint=self._job.kind == "train" and is_under_way):
+                plan.stop_file.touch()
+            if self._leads and self._job.peer_ending:
+                # If the ranks stopped together, ours are about to say so.
+                give_up_at = min(give_up_at, time.monotonic() + _PEER_GRACE_SECONDS)
+                if time.monotonic() >= give_up_at:
+                    return Ending.model_validate(self._job.peer_ending)
+            if self._leads and time.monotonic() - ranks.last_heard > stall_seconds:
+                reason = f"The job hung: it made no progress for {stall_seconds:g} s."
+                return Ending(kind="crashed", reason=reason)
+            self._wait()
+        ranks.kill()
+        ending = ranks.ending()
+        if self._leads and self._job.nodes > 1 and ending.kind == "crashed":
+            # Another node may be about to tell of the cause.
+            self._link.cut.wait(_PEER_GRACE_SECONDS / 2)
+        return ending
+
+    def _check_stop(self, *, can_checkpoint: bool) -> bool:
+        """Whether the ranks should stop at a checkpoint. With none to take, the attempt is over."""
+        wanted = self._handing_back or (self._leads and self._job.pause_requested)
+        if wanted and not can_checkpoint:
+            raise Over(Ending(kind="stopped", reason="Handed back."))
+        return wanted
+
+    def _wait(self) -> None:
+        self._changed.wait(0.25)
+        self._changed.clear()
+        if self._link.cut.is_set():
+            raise Fenced
+        if self._publisher.error:
+            raise self._publisher.error
+
+    def _report(self, ending: Ending) -> None:
+        with self._store.database.exclusive() as session:
+            fleet.release(session, self.lease)
+            if self._leads:
+                self._end(session, ending)
+            elif ending.kind != "succeeded":
+                with suppress(Fenced):
+                    job = fleet.fenced(session, self.lease.job_id, self.lease.attempt)
+                    job.peer_ending = job.peer_ending or ending.model_dump()
+
+    def _end(self, session: Session, ending: Ending) -> None:
+        try:
+            job = fleet.fenced(session, self.lease.job_id, self.lease.attempt)
+        except Fenced:
+            if self._job.kind == "import":
+                datasets.discard_unregistered(session, self._job, self.lease.attempt)
+            return
+        if self._imported and ending.kind == "succeeded":
+            datasets.register(session, job, *self._imported)
+        lifecycle.end_attempt(session, job, ending, self._store.settings.max_failures)

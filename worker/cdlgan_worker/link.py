@@ -1,0 +1,61 @@
+"""An attempt's link to the store: it rides out outages, and is cut when the attempt is over."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from sqlalchemy.orm import Session
+
+from cdlgan_store import fleet
+from cdlgan_store.database import DATABASE_AWAY
+from cdlgan_store.fleet import Fenced
+from cdlgan_store.objects import StorageAway
+from cdlgan_store.store import Store
+from cdlgan_store.tables import Job, Lease
+
+T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
+
+
+class Link:
+    def __init__(self, store: Store, lease: Lease) -> None:
+        self.store, self.lease = store, lease
+        self.cut = threading.Event()
+
+    def patiently(self, call: Callable[[], T]) -> T:
+        """Repeats the call through an outage, up to the stall timeout. Raises Fenced once cut."""
+        give_up_at, pause = time.monotonic() + self.store.settings.stall_seconds, 0.1
+        while not self.cut.is_set():
+            try:
+                return call()
+            except (StorageAway, *DATABASE_AWAY) as error:
+                if time.monotonic() > give_up_at:
+                    raise
+                logger.warning("%s will try again: %s", self.lease.job_id, brief(error))
+                self.cut.wait(pause)
+                pause = min(2 * pause, 2)
+        raise Fenced
+
+    def read(self, query: Callable[[Session], T]) -> T:
+        def call() -> T:
+            with self.store.database.read() as session:
+                return query(session)
+
+        return self.patiently(call)
+
+    def write(self, change: Callable[[Session, Job], T]) -> T:
+        """Raises Fenced, having changed nothing, if this attempt is no longer the running one."""
+
+        def call() -> T:
+            with self.store.database.write() as session:
+                return change(session, fleet.fenced(session, self.lease.job_id, self.lease.attempt))
+
+        return self.patiently(call)
+
+
+def brief(error: BaseException) -> str:
+    """One line, with none of the statement that SQLAlchemy appends."""
+    return str(error).partition("\n")[0] or type(error).__name__

@@ -1,0 +1,131 @@
+"""What a rank does for each kind of job. Each task imports only what it needs."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+
+from cdlgan.formats.dataset import Dataset, Images
+from cdlgan.formats.events import EventSink
+from cdlgan.formats.pictures import grid_png
+from cdlgan.specs import EvaluateSpec, SampleSpec, TrainSpec, validate
+from cdlgan_store.endings import Ending
+from cdlgan_store.imports import BUILT_IN, PREVIEW_FILE, ImportSpec
+from cdlgan_worker.plan import Plan
+
+ShouldStop = Callable[[], bool]
+
+
+def _train(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Ending:
+    from cdlgan.training import Trainer
+
+    spec = validate(TrainSpec, plan.spec)
+    reference = spec.evaluation.reference if spec.evaluation else None
+    with _process_group(plan):
+        result = Trainer(
+            spec,
+            _images(spec.dataset, plan.dataset),
+            plan.output,
+            reference=_images(reference, plan.reference) if reference else None,
+            resume=plan.resume,
+            cache=plan.cache,
+            on_event=emit,
+            should_stop=should_stop,
+            device=plan.device,
+        ).run()
+    if not result.finished:
+        return Ending(kind="stopped", reason=f"Handed back at step {result.step}.")
+    return Ending(kind="succeeded", result=result.model_dump(mode="json", exclude={"finished"}))
+
+
+def _sample(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Ending:
+    from cdlgan.formats.checkpoint import read_header
+    from cdlgan.sampling import write_samples
+
+    assert plan.model
+    spec = validate(SampleSpec, plan.spec)
+    path = write_samples(spec, plan.model, plan.output, emit, plan.device)
+    result = {"artifact": path.name, "step": read_header(plan.model).step}
+    return Ending(kind="succeeded", result=result)
+
+
+def _evaluate(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Ending:
+    from cdlgan.formats.checkpoint import read_header
+    from cdlgan.scores import evaluate
+
+    spec = validate(EvaluateSpec, plan.spec)
+    with _process_group(plan):
+        report = evaluate(
+            spec,
+            plan.model or _images(spec.dataset, plan.dataset),
+            _images(spec.reference, plan.reference),
+            cache=plan.cache,
+            on_event=emit,
+            device=plan.device,
+        )
+    result = {
+        "scores": report.scores,
+        "score_report": report.model_dump(mode="json"),
+        "step": read_header(plan.model).step if plan.model else None,
+    }
+    return Ending(kind="succeeded", result=result)
+
+
+def _import(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Ending:
+    from cdlgan.data import build_built_in, import_dataset
+
+    spec, destination = validate(ImportSpec, plan.spec), plan.output / "dataset"
+    if spec.source == BUILT_IN:
+        info = build_built_in(spec.name, destination, emit)
+    else:
+        assert plan.source
+        info = import_dataset(plan.source, destination, spec.options, emit)
+    shown = min(info.images, 64 if info.is_pictures else 10_000)
+    spread = np.linspace(0, info.images - 1, shown, dtype=np.int64)
+    (destination / PREVIEW_FILE).write_bytes(grid_png(Dataset.open(destination).take(spread)))
+    result = {"dataset": spec.name, "images": info.images, "sha256": info.sha256}
+    return Ending(kind="succeeded", result=result)
+
+
+TASKS: dict[str, Callable[[Plan, EventSink, ShouldStop], Ending]] = {
+    "train": _train,
+    "sample": _sample,
+    "evaluate": _evaluate,
+    "import": _import,
+}
+
+
+def _images(reference: str | None, folder: Path | None) -> Images:
+    from cdlgan.data.stacked import as_named
+
+    assert reference and folder
+    return as_named(reference, Dataset.open(folder))
+
+
+@contextmanager
+def _process_group(plan: Plan) -> Iterator[None]:
+    if plan.ranks == 1:
+        yield
+        return
+
+    import torch.distributed as dist
+
+    from cdlgan.device import pick_device
+
+    device = pick_device(plan.device)
+    under_torchrun = "MASTER_ADDR" in os.environ
+    dist.init_process_group(
+        "nccl" if device.type == "cuda" else "gloo",
+        # Ranks on one machine meet in a file, so that no port is opened beyond loopback.
+        init_method="env://" if under_torchrun else f"file://{plan.folder / 'rendezvous'}",
+        rank=int(os.environ["RANK"]),
+        world_size=plan.ranks,
+        # The worker, which sees progress, decides when a job has hung.
+        timeout=timedelta(days=1),
+    )
+    yield
+    # No rank leaves while another may still need it.
+    dist.barrier()
