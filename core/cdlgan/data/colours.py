@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageCms
 
+from cdlgan.data import cicp
 from cdlgan.data.limits import Unreadable
 
 Conversion = Callable[[Image.Image], Image.Image]
@@ -17,11 +18,11 @@ _BITS_PER_SAMPLE, _PHOTOMETRIC, _WHITE_IS_ZERO = 258, 262, 0
 _SRGB_GAMMA = 1 / 2.2
 
 
-def conversion(whole: Image.Image) -> Conversion:
+def conversion(whole: Image.Image, primaries: int | None = None) -> Conversion:
     """A function that turns any strip of `whole` into mode L or RGB."""
     narrow = _narrowing(whole) if whole.mode[0] in "IF" else None
     profile, gamma = whole.info.get("icc_profile"), whole.info.get("gamma")
-    curve = None if profile or "srgb" in whole.info else _gamma_curve(gamma)
+    curve = None if profile or primaries or "srgb" in whole.info else _gamma_curve(gamma)
 
     def convert(strip: Image.Image) -> Image.Image:
         strip, alpha = _without_alpha(narrow(strip) if narrow else strip)
@@ -29,6 +30,8 @@ def conversion(whole: Image.Image) -> Conversion:
             strip = transform.apply(strip).convert("L" if strip.mode == "L" else "RGB")
         elif strip.mode == "CMYK":
             strip = strip.convert("RGB")
+        elif primaries and strip.mode == "RGB":
+            strip = cicp.to_srgb(strip, primaries)
         if curve:
             strip = strip.point(curve * len(strip.getbands()))
         if alpha is None:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from cdlgan.data import jpegs, limits
+from cdlgan.data import cicp, jpegs, limits
 from cdlgan.data.colours import conversion
-from cdlgan.data.framing import Framing
+from cdlgan.data.framing import Framing, Reduced
 from cdlgan.data.limits import Unreadable
 from cdlgan.data.members import reason_of
 
@@ -28,7 +28,7 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_SIDEWAYS = (5, 6, 7, 8)
+_SIDEWAYS, _MIRRORS_X, _MIRRORS_Y = (5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8)
 # A PNG names its clear colour at its own depth, while Pillow gives 8-bit pixels.
 _CLEAR_TO_8_BITS = {"L;2": 85, "L;4": 17}
 
@@ -66,18 +66,18 @@ def decode(data: bytes, suffix: str, framing: Framing) -> Any:
         limits.check_pixels(*size)
         factor = jpegs.reduction(size, framing.side(*size), framing.resolution)
         if (pixels := jpegs.decode(data, size, factor)) is not None:
-            return framed(pixels, framing, size)
+            return framed(pixels, framing, Reduced(size, factor))
     with _opened(data, suffix) as image:
         return _shown(image, data, framing)
 
 
-def framed(pixels: Any, framing: Framing, size: tuple[int, int] | None = None) -> Any:
+def framed(pixels: Any, framing: Framing, reduced: Reduced | None = None) -> Any:
     """For uint8 pixels, H × W × C."""
-    size = size or (pixels.shape[1], pixels.shape[0])
+    size = reduced.size if reduced else (pixels.shape[1], pixels.shape[0])
     if framing.side(*size) == framing.resolution == size[0] == size[1] and pixels.shape[2] % 2:
         return pixels
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    return np.atleast_3d(np.asarray(framing.apply(image, size, conversion(image))))
+    return np.atleast_3d(np.asarray(framing.apply(image, conversion(image), reduced)))
 
 
 @contextmanager
@@ -124,25 +124,26 @@ def starts_like_a_picture(head: bytes) -> bool:
 
 
 def _shown(image: Image.Image, data: bytes, framing: Framing) -> Any:
-    size = image.size
+    size, factor = image.size, 1
+    primaries = cicp.wide_primaries(image, data)
     if image.format in ("JPEG", "MPO"):
-        pixels = _jpeg_pixels(image, data, framing)
+        factor = jpegs.reduction(size, framing.side(*size), framing.resolution)
+        pixels = _jpeg_pixels(image, data, factor)
     else:
         pixels = _png_pixels(image, data) if image.format == "PNG" else image
         pixels.load()
         size = pixels.size
-    convert = conversion(pixels)
+    convert = conversion(pixels, primaries)
     orientation = _orientation(image)
     if orientation in _TURNS:
         pixels = pixels.transpose(_TURNS[orientation])
-    if orientation in _SIDEWAYS:
-        size = size[::-1]
-    return np.atleast_3d(np.asarray(framing.apply(pixels, size, convert)))
+    mirrored = (orientation in _MIRRORS_X, orientation in _MIRRORS_Y)
+    reduced = Reduced(size[::-1] if orientation in _SIDEWAYS else size, factor, mirrored)
+    return np.atleast_3d(np.asarray(framing.apply(pixels, convert, reduced)))
 
 
-def _jpeg_pixels(image: Image.Image, data: bytes, framing: Framing) -> Image.Image:
+def _jpeg_pixels(image: Image.Image, data: bytes, factor: int) -> Image.Image:
     size = image.size
-    factor = jpegs.reduction(size, framing.side(*size), framing.resolution)
     pixels = jpegs.decode(data, size, factor, "GRAY" if image.mode == "L" else image.mode)
     if pixels is None or image.mode == "CMYK":
         image.draft(None, (max(1, size[0] // factor), max(1, size[1] // factor)))

@@ -12,6 +12,15 @@ _STRIP_PIXELS = 2**22
 _LANCZOS = Image.Resampling.LANCZOS
 
 
+class Reduced(NamedTuple):
+    """How a JPEG that was decoded smaller relates to the picture."""
+
+    size: tuple[int, int]
+    factor: int
+    mirrored: tuple[bool, bool] = (False, False)
+    """The last column and row are only partly picture. Mirroring brings them first."""
+
+
 class Framing(NamedTuple):
     resolution: int
     pad: bool = False
@@ -23,18 +32,15 @@ class Framing(NamedTuple):
             raise Unreadable(f"{width} × {height} is smaller than the crop of {self.crop}")
         return self.crop or (max if self.pad else min)(width, height)
 
-    def apply(self, image: Image.Image, size: tuple[int, int], convert: Conversion) -> Image.Image:
-        """`size` is the picture's own; `image` may have been decoded smaller."""
-        width, height = size
+    def apply(
+        self, image: Image.Image, convert: Conversion, reduced: Reduced | None
+    ) -> Image.Image:
+        (width, height), factor, mirrored = reduced or Reduced(image.size, 1)
         side = self.side(width, height)
         kept_x, kept_y = min(side, width), min(side, height)
-        left, top = (width - kept_x) // 2, (height - kept_y) // 2
-        box = (
-            left * image.width / width,
-            top * image.height / height,
-            (left + kept_x) * image.width / width,
-            (top + kept_y) * image.height / height,
-        )
+        left = (width - kept_x) // 2 + (-width % factor if mirrored[0] else 0)
+        top = (height - kept_y) // 2 + (-height % factor if mirrored[1] else 0)
+        box = (left / factor, top / factor, (left + kept_x) / factor, (top + kept_y) / factor)
         x, y = (max(1, round(kept * self.resolution / side)) for kept in (kept_x, kept_y))
         resized = _resized(image, box, (x, y), convert)
         if x == y == self.resolution:

@@ -36,6 +36,8 @@ _COMPRESSIONS: dict[bytes, Callable[..., Any]] = {
     b"\xfd7zXZ\0": lzma.open,
 }
 NPY, PARQUET, IDX = b"\x93NUMPY", b"PAR1", b"\0\0\x08"
+# Left as holes, so that a bomb of zeros takes no disk before it is refused.
+_ZEROS = bytes(CHUNK_BYTES)
 _ZIP = (b"PK\3\4", b"PK\5\6", b"PK\7\10")
 
 
@@ -155,9 +157,14 @@ class Listing:
             return self._copied(member.name, reader.chunks(member), member.size)
 
     def _decompressed(self, member: Member, opener: Callable[..., Any]) -> Iterator[bytes]:
-        with opener(member.path) as stream:
+        # Growth is also judged as it goes, so a large bomb is refused as soon as a small one.
+        so_far, earned = limits.UnpackBudget(), 0
+        with Path(member.path).open("rb") as packed, opener(packed) as stream:
             try:
                 for chunk in iter(partial(stream.read, CHUNK_BYTES), b""):
+                    so_far.earn(packed.tell() - earned)
+                    earned = packed.tell()
+                    so_far.spend(len(chunk))
                     self._workspace.budget.spend(len(chunk))
                     yield chunk
             except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
@@ -167,8 +174,12 @@ class Listing:
         path = self._workspace.new_path()
         with path.open("wb") as file:
             for chunk in chunks:
-                file.write(chunk)
+                if chunk == _ZEROS:
+                    file.seek(len(chunk), os.SEEK_CUR)
+                else:
+                    file.write(chunk)
                 self._workspace.working("unpacking", file.tell(), max(size, file.tell()))
+            file.truncate()
         return whole_file(name, path)
 
 

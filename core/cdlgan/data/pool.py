@@ -23,7 +23,7 @@ from cdlgan.data.framing import Framing
 Task = Literal["sides", "decode"]
 
 # Below this, starting a process takes longer than the work.
-INLINE_BYTES = 2**20
+_INLINE_BYTES, _INLINE_BATCHES = 2**20, 4
 _SERVE = "import sys; sys.path[:] = sys.argv[1:]; from cdlgan.data.pool import serve; serve()"
 
 
@@ -117,8 +117,8 @@ class Pool:
     ) -> Iterator[tuple[int, list[Any]]]:
         """For each batch in turn, its length and its results. Calls `waiting` twice a second."""
         batches = iter(batches)
-        first = list(islice(batches, 4))
-        if len(first) < 4 and sum(batch.size for batch in first) <= INLINE_BYTES:
+        first = list(islice(batches, _INLINE_BATCHES + 1))
+        if len(first) <= _INLINE_BATCHES and sum(batch.size for batch in first) <= _INLINE_BYTES:
             yield from ((len(batch), [getattr(batch, task)(framing)]) for batch in first)
             return
         submitted = (

@@ -4,7 +4,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.composer import Composer, ComposerError
-from ruamel.yaml.constructor import ConstructorError, DuplicateKeyError, SafeConstructor
+from ruamel.yaml.constructor import ConstructorError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.events import AliasEvent
 from ruamel.yaml.reader import ReaderError
@@ -66,6 +66,19 @@ class _BoundedComposer(Composer):
         self._deepest = max(self._deepest, deepest_before)
         return node
 
+    def compose_mapping_node(self, anchor: Any) -> Any:
+        # ruamel's own check passes over a mapping that merges another.
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if not isinstance(key.value, str):
+                raise ComposerError(problem="a field's name is text", problem_mark=key.start_mark)
+            if key.value in seen:
+                problem = f"{key.value[:60]!a} is given twice; remove one"
+                raise ComposerError(problem=problem, problem_mark=key.start_mark)
+            seen.add(key.value)
+        return node
+
 
 class _JsonValues(SafeConstructor):
     """Builds only what JSON can hold, so that `dataset: 2024-05-01` is a name."""
@@ -81,14 +94,6 @@ class _JsonValues(SafeConstructor):
         except (ValueError, LookupError, TypeError):
             problem = "this value cannot be read"
             raise ConstructorError(problem=problem, problem_mark=node.start_mark) from None
-
-    def check_mapping_key(
-        self, node: Any, key_node: Any, mapping: Any, key: Any, value: Any
-    ) -> bool:
-        if key in mapping:
-            problem = f"{str(key)[:60]!a} is given twice; remove one"
-            raise DuplicateKeyError(problem=problem, problem_mark=key_node.start_mark)
-        return True
 
 
 for _tag in ("str", "timestamp"):
