@@ -1,1 +1,1 @@
-"""The `cdlgan` command and the Python client."""
+"""The `cdlgan` command, and the Python client in `cdlgan_cli.client`."""

@@ -1,64 +1,46 @@
-"""The `cdlgan` command. Each command imports what it needs, so that `--help` is quick."""
+"""The `cdlgan` command."""
 
 import sys
-from typing import Annotated
 
 import typer
 
 from cdlgan.errors import CdlganError
+from cdlgan_cli.commands import admin, datasets, jobs, models, serving
 
-DEFAULT_PORT = 8000
-
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-
-Port = Annotated[int, typer.Option(min=0, max=65535, help="The API's port. 0 takes a free one.")]
-
-
-@app.callback()
-def cdlgan() -> None:
-    """Train image GANs."""
-
-
-@app.command()
-def up(
-    port: Port = DEFAULT_PORT,
-    workers: Annotated[int, typer.Option(min=0, max=64, help="How many workers to start.")] = 1,
-) -> None:
-    """Run the API and workers on this machine, until Ctrl-C."""
-    from cdlgan_cli import servers
-
-    servers.run_up(port, workers)
-
-
-@app.command()
-def api(
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Port = DEFAULT_PORT,
-) -> None:
-    """Run the API alone."""
-    from cdlgan_cli import servers
-
-    servers.run_api(host, port)
-
-
-@app.command()
-def worker() -> None:
-    """Run one worker. On SIGTERM or Ctrl-C it checkpoints its jobs and hands them back."""
-    from cdlgan_cli import servers
-
-    servers.run_worker()
-
-
-@app.command()
-def migrate() -> None:
-    """Bring the database to the current schema."""
-    from cdlgan_cli import servers
-
-    servers.run_migrate()
+app = typer.Typer(
+    help="Train image GANs. To see it work, run `cdlgan demo`.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    # Plain help takes half the time, and reads nothing that the user typed as markup.
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.add_typer(models.app)
+app.add_typer(serving.app)
+app.add_typer(admin.app)
+app.add_typer(jobs.app, name="jobs")
+app.add_typer(datasets.app, name="datasets")
+app.add_typer(admin.keys, name="keys")
 
 
 def main() -> None:
     try:
-        app(prog_name="cdlgan")
+        sys.exit(app(prog_name="cdlgan", standalone_mode=False))
+    except typer.TyperException as error:
+        message, status = error.format_message(), error.exit_code
+        if message.startswith("Usage:"):
+            # A group without a command answers with its help.
+            print(message, file=sys.stderr)
+            sys.exit(status)
+        if context := getattr(error, "ctx", None):
+            message = f"{message.rstrip('.')}. See `{context.command_path} --help`."
     except CdlganError as error:
-        sys.exit(f"error: {error}")
+        message, status = str(error), 1
+    except OSError as error:
+        place = error.filename2 or error.filename
+        message, status = f"{place}: {error.strerror}." if place else str(error), 1
+
+    from cdlgan_cli.output import say
+
+    say(f"error: {' '.join(message.splitlines())}")
+    sys.exit(status)

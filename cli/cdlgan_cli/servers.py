@@ -12,6 +12,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Self
 
+from cdlgan_cli.discovery import announced
 from cdlgan_store.errors import SetupError
 from cdlgan_store.settings import Settings
 
@@ -26,7 +27,8 @@ def run_api(host: str, port: int) -> None:
     _log_to_stderr()
     settings, listener = Settings.load(), listen(host, port)
     logging.getLogger("cdlgan_api").info("Listening on %s:%d.", *listener.getsockname()[:2])
-    serve(settings, listener)
+    with announced(settings, *listener.getsockname()[:2]):
+        serve(settings, listener)
 
 
 def run_worker() -> None:
@@ -42,28 +44,40 @@ def run_migrate() -> None:
     open_database(Settings.load())
 
 
-def run_up(port: int, workers: int) -> None:
+def interrupt_on_signals() -> None:
+    """Every request to stop then raises KeyboardInterrupt. A hang-up under nohup is not one."""
+    hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
     # SIGINT is named too, since a shell starts a background job with it ignored.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGINT, signal.SIGTERM, *hang_up):
         signal.signal(number, signal.default_int_handler)
+
+
+def run_up(port: int, workers: int) -> None:
+    interrupt_on_signals()
     with suppress(KeyboardInterrupt), LocalService(port, workers) as service:
         settings = service.settings
         key = "CDLGAN_TOKEN" if settings.token else settings.token_file
         print(f"cdlgan is up at {service.url}, with its key in {key}. Ctrl-C stops it.", flush=True)
-        service.watch()
+        while True:
+            time.sleep(1)
+            service.check()
 
 
 class LocalService:
     """The API and workers on 127.0.0.1, ready on entering, and gone on leaving.
 
     If this process is killed, they stop by themselves. `log` takes their output instead of stderr.
+    Other commands find and use the service if it is `shared`.
     """
 
     url: str
     token: str
 
-    def __init__(self, port: int = 0, workers: int = 1, log: Path | None = None) -> None:
+    def __init__(
+        self, port: int = 0, workers: int = 1, log: Path | None = None, *, shared: bool = True
+    ) -> None:
         self.settings = Settings.load()
+        self._is_shared, self._announcement = shared, ExitStack()
         self._port, self._worker_count, self._log = port, workers, log
         self._workers: list[subprocess.Popen[bytes]] = []
         self._api: subprocess.Popen[bytes] | None = None
@@ -79,6 +93,7 @@ class LocalService:
     def __exit__(self, *_: object) -> None:
         children = [*self._workers, *([self._api] if self._api else [])]
         try:
+            self._announcement.close()
             for child in children:
                 child.terminate()
             with suppress(subprocess.TimeoutExpired):
@@ -90,18 +105,18 @@ class LocalService:
                 child.kill()
                 child.communicate()
 
-    def watch(self) -> None:
-        """Replaces a worker that dies, and raises if the API does."""
-        while True:
-            time.sleep(1)
-            self._check_running([self._api] if self._api else [])
-            self._workers = [w if w.poll() is None else self._start_worker() for w in self._workers]
+    def check(self) -> None:
+        """Replaces a worker that has died, and raises if the API has."""
+        self._check_running([self._api] if self._api else [])
+        self._workers = [w if w.poll() is None else self._start_worker() for w in self._workers]
 
     def _start(self) -> None:
         from cdlgan_api.listening import listen
 
         with listen("127.0.0.1", self._port) as listener:
             self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            if self._is_shared:
+                self._announcement.enter_context(announced(self.settings, *listener.getsockname()))
             self._api = self._spawn({}, listener.fileno())
         self._workers = [self._start_worker() for _ in range(self._worker_count)]
         self._wait_until_ready()
@@ -133,8 +148,6 @@ class LocalService:
     def _wait_until_ready(self) -> None:
         import httpx
 
-        from cdlgan_store.keys import first_admin_token
-
         assert self._api
         deadline, state = time.monotonic() + _START_SECONDS, "The API does not answer."
         with httpx.Client(base_url=self.url, trust_env=False, verify=False) as client:
@@ -144,7 +157,7 @@ class LocalService:
                     ready = client.get("/readyz")
                     state = ready.text
                     if ready.is_success:
-                        self.token = first_admin_token(self.settings)
+                        self.token = self._key()
                         headers = {"Authorization": f"Bearer {self.token}"}
                         fleet = client.get("/v1/workers", headers=headers).json().get("items", ())
                         if len(fleet) >= self._worker_count:
@@ -152,11 +165,15 @@ class LocalService:
                 time.sleep(0.05)
         raise SetupError(f"The service was not ready after {_START_SECONDS} s. {state}")
 
+    def _key(self) -> str:
+        given = self.settings.token
+        return (given.get_secret_value() if given else self.settings.token_file.read_text()).strip()
+
     def _check_running(self, children: list[subprocess.Popen[bytes]]) -> None:
         if any(child.poll() is not None for child in children):
-            raise SetupError(
-                f"A server has stopped. See why {f'in {self._log}' if self._log else 'above'}."
-            )
+            # The log may be in a temporary folder, and gone before anyone could open it.
+            last = self._log.read_text(errors="replace").splitlines()[-1:] if self._log else []
+            raise SetupError(f"A server has stopped. {last[0] if last else 'See why above.'}")
 
 
 def _log_to_stderr() -> None:

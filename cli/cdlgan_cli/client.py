@@ -1,0 +1,299 @@
+"""The Python client. Every call waits out a restart of the service, and none is done twice."""
+
+import hashlib
+import os
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, Self, TypeVar
+from urllib.parse import quote
+
+from cdlgan.errors import CdlganError
+from cdlgan.formats.files import written_whole
+from cdlgan.specs.base import Spec
+from cdlgan.specs.imports import ImportOptions
+from cdlgan_api import views
+from cdlgan_api.views import Dataset, Job
+from cdlgan_cli.connection import Connection, Patience
+from cdlgan_cli.discovery import locate
+from cdlgan_cli.errors import DamagedDownload, JobStopped, Refused
+from cdlgan_cli.packing import Upload
+
+V = TypeVar("V", bound=views.View)
+StrPath = str | os.PathLike[str]
+OnBytes = Callable[[int, int], None]
+"""Told the bytes done so far, and their total."""
+
+UNDER_WAY = ("queued", "running")
+OVER = ("succeeded", "failed", "cancelled")
+_NO_OPTIONS = ImportOptions()
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+def _path(*parts: str | int) -> str:
+    if any(part in ("", ".", "..") for part in parts):
+        raise CdlganError("A name or an id is needed here.")
+    return "/v1/" + "/".join(quote(str(part), safe="", errors="replace") for part in parts)
+
+
+class Client:
+    """With no arguments: `CDLGAN_URL` and `CDLGAN_TOKEN`, or else this machine's `cdlgan up`."""
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, retry_seconds: float = 60
+    ) -> None:
+        self.connection = Connection(partial(locate, url, token), retry_seconds)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.connection.close()
+
+    # Jobs
+
+    def submit(self, spec: Mapping[str, Any] | Spec, idempotency_key: str | None = None) -> Job:
+        """Give a key of your own to get the same job from a later call or process too."""
+        body = spec.model_dump(mode="json") if isinstance(spec, Spec) else dict(spec)
+        headers = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
+        return self._view(Job, "POST", _path("jobs"), json=body, headers=headers)
+
+    def job(self, id: str) -> Job:
+        return self._view(Job, "GET", _path("jobs", id))
+
+    def jobs(
+        self,
+        *,
+        status: str | None = None,
+        kind: str | None = None,
+        owner: str | None = None,
+        dataset: str | None = None,
+        parent: str | None = None,
+    ) -> Iterator[Job]:
+        """Newest first, fetched a page at a time."""
+        return self._paged(
+            Job,
+            _path("jobs"),
+            status=status,
+            kind=kind,
+            owner=owner,
+            dataset=dataset,
+            parent=parent,
+        )
+
+    def wait(self, id: str, on_change: Callable[[Job], None] = _ignore) -> Job:
+        """The job once it has succeeded. Raises `JobStopped` if it fails, or someone stops it."""
+        job, events = self.job(id), self.stream_events(id)
+        on_change(job)
+        while job.status in UNDER_WAY:
+            event = next(events, None)
+            if event and event.type == "progress":
+                job = job.model_copy(update={"progress": views.Progress(**event.data)})
+            elif not event or event.type in ("status", "warning"):
+                # The stream starts with the job's history, so only the job says how it is now.
+                job = self.job(id)
+            on_change(job)
+        if job.status != "succeeded":
+            raise JobStopped(job)
+        return job
+
+    def cancel(self, id: str) -> Job:
+        return self._view(Job, "POST", _path("jobs", id, "cancel"))
+
+    def pause(self, id: str) -> Job:
+        return self._view(Job, "POST", _path("jobs", id, "pause"))
+
+    def resume(self, id: str, steps: int | None = None) -> Job:
+        """`steps` is a new, larger total."""
+        return self._view(Job, "POST", _path("jobs", id, "resume"), json={"steps": steps})
+
+    def delete_job(self, id: str) -> None:
+        self.connection.delete(_path("jobs", id))
+
+    # What jobs say and make
+
+    def events(self, id: str) -> Iterator[views.Event]:
+        """Those so far."""
+        return self._paged(views.Event, _path("jobs", id, "events"))
+
+    def stream_events(self, id: str, after: int = 0) -> Iterator[views.Event]:
+        """Each event once and in order, from the first or past `after`, until the job is over."""
+        path, was_over = _path("jobs", id, "events"), False
+        patience = Patience(self.connection.retry_seconds)
+        while True:
+            headers = {"Accept": "text/event-stream", "Last-Event-ID": str(after)}
+            try:
+                with self.connection.open("GET", path, headers=headers) as reply:
+                    patience = Patience(self.connection.retry_seconds)
+                    for data in _event_data(reply.iter_bytes()):
+                        event = views.Event.model_validate_json(data)
+                        after = event.id
+                        yield event
+            except CdlganError as error:
+                patience.bear(error)
+                continue
+            # A server that shuts down also ends its streams, perhaps just before the last events.
+            is_over = self.job(id).status in OVER
+            if is_over and was_over:
+                return
+            was_over = is_over
+            time.sleep(0 if is_over else 0.1)
+
+    def logs(self, id: str, after: int | None = None) -> Iterator[views.LogLine]:
+        return self._paged(views.LogLine, _path("jobs", id, "logs"), cursor=after)
+
+    def metrics(self, id: str, points: int | None = None) -> Iterator[views.MetricPoint]:
+        """`points` thins the whole run to that many."""
+        return self._paged(views.MetricPoint, _path("jobs", id, "metrics"), points=points)
+
+    def artifacts(self, id: str, role: str | None = None) -> Iterator[views.Artifact]:
+        return self._paged(views.Artifact, _path("jobs", id, "artifacts"), role=role)
+
+    def latest_grid(self, id: str) -> bytes:
+        """A PNG."""
+        return self.connection.call("GET", _path("jobs", id, "samples", "latest.png"))
+
+    def download(self, id: str, name: str, to: StrPath, on_bytes: OnBytes = _ignore) -> Path:
+        """Writes the file `to`, which appears only once it is whole and its SHA-256 is right."""
+        listed = {artifact.name: artifact for artifact in self.artifacts(id)}
+        if name not in listed:
+            raise Refused(f"Job {id} has no file {name}. See `cdlgan jobs artifacts {id}`.", 404)
+
+        def attempt() -> None:
+            digest = hashlib.sha256()
+            with (
+                self.connection.open("GET", _path("jobs", id, "artifacts", name)) as reply,
+                written_whole(Path(to)) as partial,
+                partial.open("wb") as file,
+            ):
+                for chunk in reply.iter_bytes():
+                    digest.update(chunk)
+                    file.write(chunk)
+                    on_bytes(file.tell(), listed[name].size)
+                if digest.hexdigest() != listed[name].sha256:
+                    raise DamagedDownload(
+                        f"{name} arrived with the wrong SHA-256, and was not saved. "
+                        "If that happens again, the stored copy is damaged."
+                    )
+
+        self.connection.retry(attempt)
+        return Path(to)
+
+    # Datasets
+
+    def upload(
+        self,
+        name: str,
+        source: StrPath | Upload,
+        options: ImportOptions = _NO_OPTIONS,
+        on_bytes: OnBytes = _ignore,
+    ) -> Dataset:
+        """Sends a folder, archive or file. The dataset is ready once its `job` has succeeded."""
+        upload = source if isinstance(source, Upload) else Upload(Path(source))
+        params = {"name": name, **options.model_dump(exclude_defaults=True)}
+        try:
+            # The reply to a large body is read only after all of it was sent. With none, the
+            # service checks the key, the name and the options, and then misses the body.
+            self.connection.call("POST", _path("datasets"), params=params)
+        except Refused as refusal:
+            if [problem.field for problem in refusal.problems] != ["body"]:
+                raise
+
+        def body() -> Iterator[bytes]:
+            done, total = 0, upload.size
+            for chunk in upload.chunks():
+                yield chunk
+                done += len(chunk)
+                on_bytes(min(done, total), total)
+
+        return self._add_dataset(params, body)
+
+    def import_dataset(
+        self, name: str, source: str = "built-in", options: ImportOptions = _NO_OPTIONS
+    ) -> Dataset:
+        """From what the service can reach itself: `built-in`, or `s3://bucket/prefix`."""
+        params = {"name": name, "source": source, **options.model_dump(exclude_defaults=True)}
+        return self._add_dataset(params, lambda: None)
+
+    def dataset(self, name: str) -> Dataset:
+        return self._view(Dataset, "GET", _path("datasets", name))
+
+    def datasets(self) -> Iterator[Dataset]:
+        return self._paged(Dataset, _path("datasets"))
+
+    def preview(self, name: str) -> bytes:
+        """A PNG grid of the images as the model will see them."""
+        return self.connection.call("GET", _path("datasets", name, "preview.png"))
+
+    def image(self, name: str, index: int) -> bytes:
+        return self.connection.call("GET", _path("datasets", name, "images", f"{index}.png"))
+
+    def delete_dataset(self, name: str) -> None:
+        self.connection.delete(_path("datasets", name))
+
+    # Keys and the fleet
+
+    def me(self) -> views.Key:
+        return self._view(views.Key, "GET", _path("me"))
+
+    def create_key(self, name: str, role: str = "write") -> views.NewKey:
+        """Not repeated once it may have arrived, since the token is shown only once."""
+        body = {"name": name, "role": role}
+        return self._view(views.NewKey, "POST", _path("keys"), json=body, repeatable=False)
+
+    def keys(self) -> Iterator[views.Key]:
+        return self._paged(views.Key, _path("keys"))
+
+    def revoke_key(self, name: str) -> None:
+        self.connection.delete(_path("keys", name))
+
+    def workers(self) -> Iterator[views.Worker]:
+        return self._paged(views.Worker, _path("workers"))
+
+    def readiness(self) -> views.Readiness:
+        return self._view(views.Readiness, "GET", "/readyz", tolerate=503)
+
+    def prometheus(self) -> str:
+        return self.connection.call("GET", _path("metrics")).decode()
+
+    def _add_dataset(
+        self, params: dict[str, Any], body: Callable[[], Iterator[bytes] | None]
+    ) -> Dataset:
+        request = {"params": params, "headers": {"Idempotency-Key": uuid.uuid4().hex}}
+        reply = self.connection.retry(
+            lambda: self.connection.once("POST", _path("datasets"), content=body(), **request)
+        )
+        return _parsed(Dataset, reply)
+
+    def _view(self, view: type[V], method: str, path: str, **request: Any) -> V:
+        return _parsed(view, self.connection.call(method, path, **request))
+
+    def _paged(self, view: type[V], path: str, **params: str | int | None) -> Iterator[V]:
+        while True:
+            page = self._view(views.Page[view], "GET", path, params=params)  # type: ignore[valid-type]
+            yield from page.items
+            if not page.next:
+                return
+            params["cursor"] = page.next
+
+
+def _parsed(view: type[V], reply: bytes) -> V:
+    try:
+        return view.model_validate_json(reply)
+    except ValueError:
+        raise CdlganError(
+            "The reply is not one that this version of cdlgan knows. Check CDLGAN_URL."
+        ) from None
+
+
+def _event_data(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """httpx's own lines also end at characters such as U+2028, which JSON may hold as they are."""
+    held = b""
+    for chunk in chunks:
+        *lines, held = (held + chunk).split(b"\n")
+        yield from (line.removeprefix(b"data:") for line in lines if line.startswith(b"data:"))

@@ -1,0 +1,121 @@
+"""Keys, and the state of the service."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from cdlgan.errors import CdlganError
+from cdlgan_cli.commands.options import Json, connect, tell_deleted
+
+app = typer.Typer()
+keys = typer.Typer(help="Make, list and revoke keys.", no_args_is_help=True)
+
+KeyName = Annotated[str, Argument(metavar="NAME", help="Recorded as the owner of what it sends.")]
+
+
+@app.command()
+def status(as_json: Json = False) -> None:
+    """Check the service and your key. Fails if the service is not ready."""
+    from cdlgan_cli import output
+    from cdlgan_cli.client import Client
+
+    # Not a session, which would start a service in order to report on it.
+    with Client(retry_seconds=0) as client:
+        readiness, url = client.readiness(), client.connection.locate().url
+        key = client.me() if readiness.checks.get("database") == "up" else None
+    if as_json:
+        output.json_document({"url": url, **readiness.model_dump(), "key": key})
+    else:
+        owner = key and f"{key.name} ({key.role})"
+        output.fields({"url": url, "status": readiness.status, **readiness.checks, "key": owner})
+    if readiness.status == "unavailable":
+        down = ", ".join(name for name, state in readiness.checks.items() if state == "down")
+        raise CdlganError(f"The service cannot reach: {down}. Its log has the cause.")
+
+
+@app.command()
+def workers(as_json: Json = False) -> None:
+    """List the workers, and what each is running."""
+    from cdlgan_cli import output
+
+    with connect() as session:
+        output.table(
+            session.workers(),
+            {
+                "name": lambda worker: worker.name,
+                "cores": lambda worker: worker.cores,
+                "gpus": lambda worker: "mps" if worker.mps else len(worker.gpus),
+                "draining": lambda worker: worker.draining,
+                "started": lambda worker: worker.started_at,
+                "jobs": lambda worker: [lease.job_id for lease in worker.leases],
+            },
+            as_json,
+        )
+
+
+@app.command()
+def metrics() -> None:
+    """Print the service's gauges, as Prometheus reads them."""
+    from cdlgan_cli import output
+
+    with connect() as session:
+        for text in session.prometheus().splitlines():
+            output.line(text)
+
+
+@app.command()
+def token(as_json: Json = False) -> None:
+    """Print the first admin key of this machine's service."""
+    from cdlgan_cli import output
+    from cdlgan_store.keys import first_admin_token
+    from cdlgan_store.settings import Settings
+
+    settings = Settings.load()
+    settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if as_json:
+        output.json_document({"token": first_admin_token(settings)})
+    else:
+        output.line(first_admin_token(settings))
+
+
+@keys.command()
+def create(
+    name: KeyName,
+    role: Annotated[str, Option(help="read, write or admin.")] = "write",
+    as_json: Json = False,
+) -> None:
+    """Make a key, and print it. It is shown only this once."""
+    from cdlgan_cli import output
+
+    with connect() as session:
+        key = session.create_key(name, role)
+    if as_json:
+        output.json_document(key)
+    else:
+        output.line(key.token)
+
+
+@keys.command("list")
+def list_keys(as_json: Json = False) -> None:
+    """List the named keys."""
+    from cdlgan_cli import output
+
+    with connect() as session:
+        output.table(
+            session.keys(),
+            {
+                "name": lambda key: key.name,
+                "role": lambda key: key.role,
+                "created": lambda key: key.created_at,
+            },
+            as_json,
+        )
+
+
+@keys.command()
+def revoke(name: KeyName, as_json: Json = False) -> None:
+    """End a key at once. What it sent stays."""
+    with connect() as session:
+        session.revoke_key(name)
+    tell_deleted("key", name, as_json)

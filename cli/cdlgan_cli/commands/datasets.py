@@ -1,0 +1,118 @@
+"""`cdlgan datasets`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from cdlgan_cli.commands.options import (
+    Json,
+    Out,
+    Resolution,
+    connect,
+    destination,
+    save_picture,
+    tell_deleted,
+)
+
+app = typer.Typer(help="Add, view and delete datasets.", no_args_is_help=True)
+
+Name = Annotated[str, Argument(metavar="NAME", help="The dataset's name.")]
+
+
+@app.command()
+def add(
+    name: Name,
+    source: Annotated[
+        str | None,
+        Argument(
+            metavar="[PATH]",
+            help="A folder, archive or file, or s3://bucket/prefix. None for a built-in dataset.",
+        ),
+    ] = None,
+    resolution: Resolution = None,
+    fit: Annotated[str | None, Option(help="How to make a picture square: crop or pad.")] = None,
+    crop: Annotated[int | None, Option(help="Keep a centre square of this many pixels.")] = None,
+    split: Annotated[str | None, Option(help="train, test, validation or all.")] = None,
+    subset: Annotated[int | None, Option(help="Keep this many images, drawn at random.")] = None,
+    seed: Annotated[int | None, Option(help="Decides which images the subset holds.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Upload pictures, and wait until they are imported."""
+    from cdlgan.specs import validate
+    from cdlgan.specs.imports import ImportOptions
+    from cdlgan_cli.overrides import stated
+    from cdlgan_cli.packing import Upload
+    from cdlgan_cli.showing import show_dataset
+
+    given = stated(resolution=resolution, fit=fit, crop=crop, split=split, subset=subset, seed=seed)
+    options = validate(ImportOptions, given)
+    if source == "":
+        raise typer.BadParameter("The path is empty.")
+    upload = Upload(Path(source)) if source and not source.startswith("s3://") else None
+    with connect(works=True) as session:
+        if upload:
+            dataset = session.send(name, upload, options)
+        else:
+            dataset = session.import_dataset(name, source or "built-in", options)
+        assert dataset.job
+        session.follow(dataset.job)
+        show_dataset(session.dataset(dataset.name), as_json)
+
+
+@app.command("list")
+def list_datasets(as_json: Json = False) -> None:
+    """List datasets, the built-in ones among them."""
+    from cdlgan_cli import output
+
+    with connect() as session:
+        output.table(
+            session.datasets(),
+            {
+                "name": lambda dataset: dataset.name,
+                "status": lambda dataset: dataset.status,
+                "images": lambda dataset: dataset.images,
+                "resolution": lambda dataset: dataset.resolution,
+                "channels": lambda dataset: dataset.channels,
+                "classes": lambda dataset: len(dataset.classes) or None,
+                "owner": lambda dataset: dataset.owner,
+            },
+            as_json,
+        )
+
+
+@app.command()
+def show(name: Name, as_json: Json = False) -> None:
+    """Describe a dataset, with the files that its import skipped."""
+    from cdlgan_cli.showing import show_dataset
+
+    with connect() as session:
+        show_dataset(session.dataset(name), as_json)
+
+
+@app.command()
+def preview(name: Name, out: Out = None, as_json: Json = False) -> None:
+    """Save a grid of the images as the model will see them."""
+    with connect() as session:
+        save_picture(session.preview(name), destination(out, f"{name}-preview.png"), as_json)
+
+
+@app.command()
+def image(
+    name: Name,
+    index: Annotated[int, Argument(metavar="INDEX", min=0, help="From 0.")],
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Save one image, exactly as stored."""
+    with connect() as session:
+        save_picture(session.image(name, index), destination(out, f"{name}-{index}.png"), as_json)
+
+
+@app.command()
+def delete(name: Name, as_json: Json = False) -> None:
+    """Delete a dataset that no unfinished job needs."""
+    with connect() as session:
+        session.delete_dataset(name)
+    tell_deleted("dataset", name, as_json)

@@ -1,0 +1,226 @@
+"""`cdlgan jobs`."""
+
+import time
+from itertools import islice
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from cdlgan_cli.commands.options import (
+    JobId,
+    Json,
+    Out,
+    Wait,
+    connect,
+    destination,
+    save_picture,
+    tell_deleted,
+    tell_saved,
+)
+
+app = typer.Typer(help="Find, follow and control jobs, and get their files.", no_args_is_help=True)
+
+Follow = Annotated[
+    bool, Option("--follow", "-f", help="Go on until the job is over. JSON is one object a line.")
+]
+
+
+@app.command("list")
+def list_jobs(
+    status: Annotated[str | None, Option(help="Such as queued, running or failed.")] = None,
+    kind: Annotated[str | None, Option(help="train, sample, evaluate or import.")] = None,
+    owner: Annotated[str | None, Option(help="The name of the key that sent them.")] = None,
+    dataset: Annotated[str | None, Option(help="The dataset that they read.")] = None,
+    parent: Annotated[str | None, Option(help="The job whose model they use.")] = None,
+    limit: Annotated[int, Option(min=0, help="The most to list. 0 lists all.")] = 50,
+    as_json: Json = False,
+) -> None:
+    """List jobs, newest first."""
+    from cdlgan_cli import output
+    from cdlgan_cli.showing import steps_of, subject_of
+
+    with connect() as session:
+        found = session.jobs(status=status, kind=kind, owner=owner, dataset=dataset, parent=parent)
+        output.table(
+            islice(found, limit or None),
+            {
+                "id": lambda job: job.id,
+                "kind": lambda job: job.kind,
+                "status": lambda job: job.status,
+                "on": subject_of,
+                "progress": steps_of,
+                "owner": lambda job: job.owner,
+                "created": lambda job: job.created_at,
+                "scores": lambda job: (job.result or {}).get("scores"),
+            },
+            as_json,
+        )
+
+
+@app.command()
+def show(job: JobId, as_json: Json = False) -> None:
+    """Describe a job. The JSON also holds its whole spec."""
+    from cdlgan_cli.showing import show_job
+
+    with connect() as session:
+        show_job(session.job(job), as_json)
+
+
+@app.command()
+def wait(job: JobId, as_json: Json = False) -> None:
+    """Follow a job with a progress bar, and fail unless it succeeds."""
+    from cdlgan_cli.session import printed_if_stopped
+    from cdlgan_cli.showing import show_job
+
+    with printed_if_stopped(as_json), connect(works=True) as session:
+        show_job(session.follow(job), as_json)
+
+
+@app.command()
+def pause(job: JobId, as_json: Json = False) -> None:
+    """Have a training job take a checkpoint and free its device."""
+    from cdlgan_cli.showing import show_job
+
+    with connect() as session:
+        show_job(session.pause(job), as_json)
+
+
+@app.command()
+def resume(
+    job: JobId,
+    steps: Annotated[int | None, Option(min=1, help="A larger total, to train further.")] = None,
+    wait: Wait = False,
+    as_json: Json = False,
+) -> None:
+    """Go on with a paused or failed job, or train a finished one further."""
+    from cdlgan_cli.session import printed_if_stopped
+    from cdlgan_cli.showing import show_job
+
+    with printed_if_stopped(as_json), connect(works=wait) as session:
+        resumed = session.resume(job, steps)
+        show_job(session.follow(job) if wait else resumed, as_json)
+
+
+@app.command()
+def cancel(job: JobId, as_json: Json = False) -> None:
+    """End a job for good. Its files stay."""
+    from cdlgan_cli.showing import show_job
+
+    with connect() as session:
+        show_job(session.cancel(job), as_json)
+
+
+@app.command()
+def delete(job: JobId, as_json: Json = False) -> None:
+    """Delete a job that is not running, with its model and other files."""
+    with connect() as session:
+        session.delete_job(job)
+    tell_deleted("job", job, as_json)
+
+
+@app.command()
+def logs(job: JobId, follow: Follow = False, as_json: Json = False) -> None:
+    """Print a job's log."""
+    from cdlgan_cli import output
+    from cdlgan_cli.client import OVER
+
+    with connect(works=follow) as session:
+        if as_json and not follow:
+            return output.json_document(list(session.logs(job)))
+        last = None
+        while True:
+            # The status is read first, so that the lines after it are the last.
+            is_last = not follow or session.job(job).status in OVER
+            for entry in session.logs(job, after=last):
+                last = entry.id
+                if as_json:
+                    output.json_document(entry, indent=None)
+                else:
+                    output.line(entry.time, f"{entry.attempt}.{entry.node}", entry.message)
+            if is_last:
+                return None
+            time.sleep(1)
+
+
+@app.command()
+def events(job: JobId, follow: Follow = False, as_json: Json = False) -> None:
+    """Print a job's changes of status, warnings, scores and files."""
+    from cdlgan_cli import output
+
+    with connect(works=follow) as session:
+        if as_json and not follow:
+            return output.json_document(list(session.events(job)))
+        for event in session.stream_events(job) if follow else session.events(job):
+            if as_json:
+                output.json_document(event, indent=None)
+            else:
+                output.line(event.time, event.type, event.data)
+        return None
+
+
+@app.command()
+def metrics(
+    job: JobId,
+    points: Annotated[int | None, Option(help="Thin the whole run to this many.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Print a job's losses and scores by step."""
+    from cdlgan_api.views import MetricPoint
+    from cdlgan_cli import output
+
+    def value(name: str) -> "output.Cell[MetricPoint]":
+        return lambda point: point.values.get(name)
+
+    with connect() as session:
+        found = list(session.metrics(job, points))
+    columns = {name: value(name) for point in found for name in point.values}
+    output.table(found, {"step": lambda point: point.step, **columns}, as_json)
+
+
+@app.command()
+def artifacts(
+    job: JobId,
+    role: Annotated[str | None, Option(help="checkpoint, grid, model or samples.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List a job's files."""
+    from rich.filesize import decimal
+
+    from cdlgan_cli import output
+
+    with connect() as session:
+        output.table(
+            session.artifacts(job, role),
+            {
+                "name": lambda file: file.name,
+                "role": lambda file: f"best {file.role}" if file.best else file.role,
+                "step": lambda file: file.step,
+                "size": lambda file: decimal(file.size),
+            },
+            as_json,
+        )
+
+
+@app.command()
+def download(
+    job: JobId,
+    name: Annotated[
+        str | None, Argument(metavar="[NAME]", help="By default, the model or the samples.")
+    ] = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Save one of a job's files, checked against its SHA-256."""
+    from cdlgan.formats.checkpoint import MODEL_FILE
+
+    with connect() as session:
+        name = name or (session.job(job).result or {}).get("artifact", MODEL_FILE)
+        tell_saved(session.fetch(job, name, destination(out, f"{job}-{name}")), as_json)
+
+
+@app.command()
+def grid(job: JobId, out: Out = None, as_json: Json = False) -> None:
+    """Save a job's newest grid of samples, while it runs too."""
+    with connect() as session:
+        save_picture(session.latest_grid(job), destination(out, f"{job}-grid.png"), as_json)

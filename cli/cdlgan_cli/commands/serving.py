@@ -1,0 +1,49 @@
+"""Commands that run servers."""
+
+from typing import Annotated
+
+import typer
+
+DEFAULT_PORT = 8000
+
+app = typer.Typer()
+
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The API's port. 0 takes a free one.")]
+
+
+@app.command()
+def up(
+    port: Port = DEFAULT_PORT,
+    workers: Annotated[int, typer.Option(min=0, max=64, help="How many workers to start.")] = 1,
+) -> None:
+    """Run the API and workers on this machine, until Ctrl-C."""
+    from cdlgan_cli import servers
+
+    servers.run_up(port, workers)
+
+
+@app.command()
+def api(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Port = DEFAULT_PORT,
+) -> None:
+    """Run the API alone."""
+    from cdlgan_cli import servers
+
+    servers.run_api(host, port)
+
+
+@app.command()
+def worker() -> None:
+    """Run one worker. On SIGTERM or Ctrl-C it checkpoints its jobs and hands them back."""
+    from cdlgan_cli import servers
+
+    servers.run_worker()
+
+
+@app.command()
+def migrate() -> None:
+    """Bring the database to the current schema."""
+    from cdlgan_cli import servers
+
+    servers.run_migrate()

@@ -1,0 +1,129 @@
+"""A command's hold on the service: the one that is running, or else one of its own."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import NoReturn
+
+import typer
+
+from cdlgan.errors import CdlganError
+from cdlgan.specs.imports import ImportOptions
+from cdlgan_api.views import Dataset, Job
+from cdlgan_cli import output
+from cdlgan_cli.client import UNDER_WAY, Client
+from cdlgan_cli.discovery import Address, NoneRunning, locate
+from cdlgan_cli.errors import JobStopped
+from cdlgan_cli.packing import Upload
+from cdlgan_cli.progress import Bar
+from cdlgan_cli.servers import LocalService, interrupt_on_signals
+from cdlgan_store.settings import Settings
+
+INTERRUPTED = 128 + signal.SIGINT
+# A wrong address is told at once. A service that has answered is waited for through an upgrade.
+_FIRST_ANSWER_SECONDS = 1
+_RESTART_SECONDS = 300
+
+
+class Session(Client):
+    """`works` gives a service of the command's own a worker, for a command that waits on a job."""
+
+    def __init__(self, *, works: bool = False) -> None:
+        super().__init__(retry_seconds=_FIRST_ANSWER_SECONDS)
+        self.connection.locate = self._locate
+        self._works, self._stack = works, ExitStack()
+        self._own: LocalService | None = None
+        interrupt_on_signals()
+
+    def __enter__(self) -> "Session":
+        try:
+            self.key = self.me()
+        except BaseException:
+            self.__exit__()
+            raise
+        self.connection.retry_seconds = _RESTART_SECONDS
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.connection.close()
+        self._stack.close()
+
+    def _locate(self) -> Address:
+        if not self._own:
+            try:
+                return locate()
+            except NoneRunning:
+                settings = Settings.load()
+                if settings.database_url:
+                    # That database has a service of its own, and its workers are not ours to add.
+                    raise
+            log = settings.home / "service.log"
+            # Another command that waited on a service with no worker would wait for ever.
+            service = LocalService(0, int(self._works), log, shared=self._works)
+            self._own = self._stack.enter_context(service)
+        self._own.check()
+        return Address(self._own.url, self._own.token)
+
+    def follow(self, id: str, again: str | None = None) -> Job:
+        """Waits with a progress bar. `again` is what to do after Ctrl-C, if not the usual."""
+        try:
+            with Bar() as bar:
+                return self.wait(id, bar.follow)
+        except KeyboardInterrupt:
+            self._leave(id, again)
+
+    def send(self, name: str, upload: Upload, options: ImportOptions) -> Dataset:
+        try:
+            with Bar() as bar:
+                return self.upload(name, upload, options, bar.transfer)
+        except KeyboardInterrupt:
+            output.say("The upload was stopped. The service keeps no part of an unfinished one.")
+            raise
+
+    def fetch(self, id: str, name: str, to: Path) -> Path:
+        with Bar() as bar:
+            return self.download(id, name, to, bar.transfer)
+
+    def _leave(self, id: str, again: str | None) -> NoReturn:
+        self.connection.retry_seconds = _FIRST_ANSWER_SECONDS
+        fate = f"Job {id} was left as it was. See `cdlgan jobs show {id}`."
+        with suppress(CdlganError, KeyboardInterrupt):
+            job = self.job(id)
+            if self._own and job.status in UNDER_WAY:
+                job = self._put_aside(job)
+            if job.status in UNDER_WAY:
+                stop = "pause" if job.kind == "train" else "cancel"
+                fate = (
+                    f"Job {id} is still {job.status}. Follow it with `cdlgan jobs wait {id}`, "
+                    f"or stop it with `cdlgan jobs {stop} {id}`."
+                )
+            elif job.status == "paused":
+                mend = again or f"Go on with `cdlgan jobs resume {id} --wait`."
+                fate = f"Job {id} is paused at step {job.progress.step:,}. {mend}"
+            else:
+                fate = f"Job {id} is over: {job.status}."
+        output.say(fate)
+        raise typer.Exit(INTERRUPTED)
+
+    def _put_aside(self, job: Job) -> Job:
+        """The worker ends with this command. Left queued, the job would hold up the next one."""
+        if job.kind != "train":
+            return self.cancel(job.id)
+        output.say("Saving a checkpoint. Ctrl-C again leaves without it.")
+        self.pause(job.id)
+        try:
+            return self.wait(job.id)
+        except JobStopped as stop:
+            return stop.job
+
+
+@contextmanager
+def printed_if_stopped(as_json: bool) -> Iterator[None]:
+    """A script that asked for JSON gets the job even when it did not succeed."""
+    try:
+        yield
+    except JobStopped as stop:
+        if as_json:
+            output.json_document(stop.job)
+        raise

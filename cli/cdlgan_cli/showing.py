@@ -1,0 +1,59 @@
+"""Jobs and datasets, as people read them."""
+
+from cdlgan_api.views import Dataset, Job
+from cdlgan_cli import output
+
+_SKIPPED_SHOWN = 20
+
+
+def steps_of(job: Job) -> str | None:
+    return f"{job.progress.step}/{job.progress.total}" if job.progress.total else None
+
+
+def subject_of(job: Job) -> object:
+    """The dataset or the job that it works on."""
+    return job.spec.get("dataset") or job.spec.get("job") or job.spec.get("name")
+
+
+def show_job(job: Job, as_json: bool) -> None:
+    if as_json:
+        return output.json_document(job)
+    result = job.result or {}
+    output.fields(
+        {
+            "id": job.id,
+            "kind": job.kind,
+            "status": "pausing" if job.pause_requested else job.status,
+            "waiting": job.waiting,
+            "on": subject_of(job),
+            "method": job.spec.get("method"),
+            "progress": steps_of(job),
+            "owner": job.owner,
+            "attempt": job.attempt or None,
+            "created": job.created_at,
+            "finished": job.finished_at,
+            **{name: value for name, value in result.items() if name != "score_report"},
+            "warnings": " ".join(job.warnings) or None,
+            "error": job.error,
+        }
+    )
+    return None
+
+
+def show_dataset(dataset: Dataset, as_json: bool) -> None:
+    if as_json:
+        return output.json_document(dataset)
+    output.fields(dataset.model_dump(exclude={"skipped", "skipped_count", "notes"}))
+    return say_remarks(dataset)
+
+
+def say_remarks(dataset: Dataset) -> None:
+    for note in dataset.notes:
+        output.say(f"note: {note}")
+    for skipped in dataset.skipped[:_SKIPPED_SHOWN]:
+        output.say(f"skipped {skipped.file}: {skipped.reason}")
+    if dataset.skipped_count > _SKIPPED_SHOWN:
+        output.say(
+            f"{dataset.skipped_count:,} files were skipped in all. "
+            f"`cdlgan datasets show {dataset.name} --json` lists the first 1,000."
+        )
