@@ -29,8 +29,12 @@ def noise(resolution: int, count: int = 1024, channels: int = 3) -> Dataset:
     return Dataset(info, [pixels], None)
 
 
+def resolved(**fields: Any) -> TrainSpec:
+    return validate(TrainSpec, {"dataset": "noise", **fields})
+
+
 def build(resolution: int, device: str, channels: int = 3, **fields: Any) -> Gan:
-    spec = validate(TrainSpec, {"dataset": "noise", **fields})
+    spec = resolved(**fields)
     ranks = Ranks(pick_device(device))
     bfloat16 = pick_precision(spec.precision, ranks.device) == "bfloat16"
     return Gan(spec, noise(resolution, channels=channels), ranks, bfloat16=bfloat16)

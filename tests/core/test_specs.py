@@ -1,4 +1,5 @@
 import json
+import runpy
 
 import pytest
 from hypothesis import given, settings
@@ -149,3 +150,8 @@ def test_any_document_is_resolved_or_refused(kind, fields):
 def test_examples_are_valid(path):
     document = load_document(path.read_bytes())
     assert parse_spec(document).kind == document["kind"]
+
+
+def test_the_reference_page_is_current():
+    page = runpy.run_path(str(ROOT / "scripts" / "spec_reference.py"))["page"]()
+    assert (ROOT / "docs" / "spec.md").read_text(encoding="utf-8") == page

@@ -12,9 +12,9 @@ from cdlgan.methods.update import Extra, Update
 from cdlgan.specs.methods import ChcdOptions, CocdOptions, TwinOptions
 from cdlgan.specs.train import TrainSpec
 
-# The least variance of the real features, as a share of their squared mean. Identical images
-# have none, which would make the frequencies infinite.
-VARIANCE_FLOOR = 1e-2
+# Identical reals have no variance, and frequencies scaled to that would see only noise. So it is
+# taken as at least this share of the fakes' mean squared distance from them.
+VARIANCE_FLOOR = 0.5
 
 
 class SiamesePairs(LossTerm):
@@ -102,18 +102,18 @@ class Chcd(LossTerm):
     def _distance(self, update: Update, real: Tensor, law: str, scale: float) -> Tensor:
         dimensions = real.shape[1]
         frequencies = update.draw("chcd", dimensions, self.options.frequencies)
+        fakes = [fake.features for fake in update.fake_verdicts]
         if law == "features":
-            frequencies = frequencies * (scale * _total_variance(update, real.detach()).rsqrt())
+            frequencies = frequencies * (scale * _total_variance(update, real, fakes[0]).rsqrt())
         else:
             frequencies = frequencies * (scale / math.sqrt(dimensions if law == "dimension" else 1))
-        fakes = [fake.features for fake in update.fake_verdicts]
         return characteristic_distance(update, real, fakes, frequencies)
 
 
-def _total_variance(update: Update, features: Tensor) -> Tensor:
-    mean = update.batch_mean(features)
-    variance = update.batch_mean((features - mean).square().sum(1))
-    return variance.maximum(VARIANCE_FLOOR * mean.square().sum() + 1e-8)
+def _total_variance(update: Update, real: Tensor, fake: Tensor) -> Tensor:
+    offsets = torch.stack([real.detach(), fake.detach()], dim=1) - update.batch_mean(real.detach())
+    of_real, of_fake = update.batch_mean(offsets.square().sum(2)).unbind()
+    return of_real.maximum(VARIANCE_FLOOR * of_fake).clamp_min(1e-8)
 
 
 def terms(spec: TrainSpec, shape: DataShape) -> list[LossTerm]:

@@ -17,7 +17,7 @@ def build_generator(model: ModelSpec, shape: DataShape) -> nn.Module:
     network: nn.Module = importlib.import_module(f"{__name__}.{model.backbone}").generator(
         model, shape
     )
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+    return network.to(memory_format=torch.channels_last)
 
 
 def build_discriminator(model: ModelSpec, shape: DataShape, outputs: int = 1) -> Discriminator:

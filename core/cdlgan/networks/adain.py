@@ -27,7 +27,7 @@ class AdaIN(nn.Module):
         self.affine = Linear(STYLE, 2 * channels)
 
     def forward(self, x: Tensor, style: Tensor) -> Tensor:
-        gain, bias = self.affine(style)[:, :, None, None].chunk(2, dim=1)
+        gain, bias = torch.chunk(self.affine(style)[:, :, None, None], 2, dim=1)
         # Unlike instance_norm, group_norm stays channels-last.
         return (F.group_norm(x, x.shape[1]) * (1 + gain)).add_(bias)
 

@@ -48,7 +48,7 @@ def widening(width: int, count: int, limit: int = MAX_CHANNELS) -> list[int]:
 
 def scaled(channels: Sequence[int], model: ModelSpec) -> list[int]:
     """D's channel counts under `d_scale`."""
-    return [max(1, round(count * model.d_scale)) for count in channels]
+    return [min(max(1, round(count * model.d_scale)), MAX_CHANNELS) for count in channels]
 
 
 def batch_norm_relu(channels: int) -> list[nn.Module]:

@@ -26,7 +26,7 @@ class Weighted(nn.Module):
             with torch.no_grad():
                 v = F.normalize(self.u @ matrix, dim=0)
             scaled_u = matrix @ v
-            sigma = torch.linalg.vector_norm(scaled_u)
+            sigma: Tensor = torch.linalg.vector_norm(scaled_u)
         if self.training:
             with torch.no_grad():
                 self.u.copy_(scaled_u / sigma)
@@ -103,7 +103,7 @@ class Projection(Linear):
         self.shape = (side, side, channels)
 
     def forward(self, z: Tensor) -> Tensor:
-        return super().forward(z).unflatten(1, self.shape).permute(0, 3, 1, 2)
+        return super().forward(z).view(-1, *self.shape).permute(0, 3, 1, 2)
 
 
 class Flatten(nn.Module):

@@ -37,7 +37,8 @@ class Residual(nn.Module):
         first, second = (resample, None) if resample == "up" else (None, resample)
         # A normalisation further on would subtract any bias.
         bias, gain = norm is None, math.sqrt(2)
-        self.norm1, self.norm2 = (norm(inputs), norm(hidden)) if norm else (None, None)
+        self.norm1 = norm(inputs) if norm else None
+        self.norm2 = norm(hidden) if norm else None
         self.conv1 = Conv(inputs, hidden, 3, first, bias=bias, spectral=spectral, gain=gain)
         self.conv2 = Conv(hidden, outputs, 3, second, bias=bias, spectral=spectral, gain=gain)
         self.shortcut: nn.Module = nn.Identity()
@@ -46,7 +47,7 @@ class Residual(nn.Module):
         self.slope, self.reads_image = slope, reads_image
 
     def forward(self, x: Tensor, *style: Tensor) -> Tensor:
-        h = self.norm1(x, *style) if self.norm1 else x
+        h: Tensor = self.norm1(x, *style) if self.norm1 else x
         if not self.reads_image:
             h = activate(h, self.slope, inplace=h is not x)
         h = self.conv1(h)

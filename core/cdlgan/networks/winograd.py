@@ -47,11 +47,13 @@ def _transforms(resample: Resample) -> _Transforms:
     if resample == "down":
         result = (result[::2] + result[1::2]) / 2
     live = (abs(tile).sum(1) > 1e-9) & (abs(result).sum(0) > 1e-9)
-    in_2d = (
-        torch.tensor(np.kron(m, m), dtype=torch.float32)
-        for m in (tile[live], kernel[live], result[:, live])
+
+    def in_2d(matrix: Any) -> Tensor:
+        return torch.tensor(np.kron(matrix, matrix), dtype=torch.float32)
+
+    return _Transforms(
+        in_2d(tile[live]), in_2d(kernel[live]), in_2d(result[:, live]), tile.shape[1], len(result)
     )
-    return _Transforms(*in_2d, tile.shape[1], len(result))  # type: ignore[call-arg]
 
 
 def suits(x: Tensor, weight: Tensor, resample: Resample) -> bool:

@@ -68,7 +68,7 @@ def load(setting: Setting) -> Extractor:
     dataset = stored_behind(setting.reference)
     assert isinstance(dataset, Dataset)
     network = Classifier(dataset.info.channels, len(dataset.info.classes))
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     path = setting.cache / f"classifier-{VERSION}-{dataset.info.sha256}.safetensors"
     if setting.ranks.is_first:
         with FileLock(path.with_suffix(".lock")):

@@ -50,7 +50,7 @@ def _made_fast(network: nn.Module) -> nn.Module:
     for unit in list(network.modules()):
         if isinstance(unit, compat.BasicConv2d):
             unit.conv, unit.bn = fuse_conv_bn_eval(unit.conv, unit.bn), nn.Identity()
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+    return network.to(memory_format=torch.channels_last)
 
 
 def load(setting: Setting) -> Extractor:

@@ -35,7 +35,7 @@ class SampleSpec(Spec):
     """The training job to sample from."""
     checkpoint: CheckpointChoice = "latest"
     """`latest`, `best`, or a step."""
-    count: Integer = Field(64, ge=1, le=MAX_SAMPLES)
+    count: Integer = Field(default=64, ge=1, le=MAX_SAMPLES)
     """How many samples. A seed's first samples are the same whatever the count."""
     seed: Seed = 0
     """Decides the latents."""

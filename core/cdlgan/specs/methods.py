@@ -17,7 +17,7 @@ class MethodOptions(Spec):
 
 
 class TwinOptions(MethodOptions):
-    gamma: Number = Field(0.05, gt=0, le=1)
+    gamma: Number = Field(default=0.05, gt=0, le=1)
     """The twin of a latent z is (1 + gamma)·z."""
     siamese: bool = False
     """Give every latent a twin, and set both fakes against the reals in the base loss."""
@@ -28,24 +28,24 @@ class CocdOptions(TwinOptions):
     """`bounded` adds weight / r to G's loss. `literal` adds −weight·r, as published."""
     cocd_weight: Weight = 0.1
     """The weight of CoCD in G's loss."""
-    twin_every: Integer = Field(8, ge=1, le=4096)
+    twin_every: Integer = Field(default=8, ge=1, le=4096)
     """Without `siamese`, one latent in this many has a twin."""
 
 
 class ChcdOptions(TwinOptions):
-    frequencies: Integer = Field(64, ge=1, le=4096)
+    frequencies: Integer = Field(default=64, ge=1, le=4096)
     """How many frequencies t the characteristic functions are compared at."""
     chcd_d_weight: Weight = 10
     """The weight of ChCD in D's loss."""
     chcd_d_law: FrequencyLaw = "dimension"
     """t ~ N(0, I) for `unit`; over √d for `dimension`; over the reals' spread for `features`."""
-    chcd_d_scale: Number = Field(1, gt=0, le=1e6)
+    chcd_d_scale: Number = Field(default=1, gt=0, le=1e6)
     """Multiplies D's frequencies."""
     chcd_g_weight: Weight = 10
     """The weight of ChCD in G's loss."""
     chcd_g_law: FrequencyLaw = "features"
     """The law of G's frequencies."""
-    chcd_g_scale: Number = Field(1, gt=0, le=1e6)
+    chcd_g_scale: Number = Field(default=1, gt=0, le=1e6)
     """Multiplies G's frequencies."""
     reuse_real_features: bool = False
     """G's ChCD takes the reals' features from D's last step, which saves a pass through D."""
@@ -69,18 +69,18 @@ class IcrOptions(MethodOptions):
     """Consistency of D between the fakes of nearby latents."""
     latent_g_weight: Weight = 0.5
     """G's reward for moving the fakes of nearby latents apart."""
-    latent_noise: Number = Field(0.05, gt=0, le=1)
+    latent_noise: Number = Field(default=0.05, gt=0, le=1)
     """The standard deviation of the step to a nearby latent."""
-    shift: Number = Field(0.125, ge=0, le=0.5)
+    shift: Number = Field(default=0.125, ge=0, le=0.5)
     """The largest shift, as a share of the side."""
     flip: bool | None = None
     """Mirror at random. By default only colour pictures are mirrored, never stacked digits."""
 
 
 class CfdOptions(PenaltyOptions):
-    critic_outputs: Integer | None = Field(None, ge=1, le=1024)
+    critic_outputs: Integer | None = Field(default=None, ge=1, le=1024)
     """How many values the critic gives. By default 10 for grey pictures, otherwise 32."""
-    frequencies: Integer = Field(8, ge=1, le=4096)
+    frequencies: Integer = Field(default=8, ge=1, le=4096)
     """How many frequencies the characteristic functions are compared at."""
     ranking_weight: Weight = 16
     """The weight of the term that keeps the critic higher on reals than on fakes."""

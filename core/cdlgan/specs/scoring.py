@@ -32,7 +32,7 @@ SampleCount = Annotated[Integer, Field(ge=MIN_SCORE_SAMPLES, le=MAX_SCORE_SAMPLE
 class Scoring(Spec):
     extractor: str = "inception"
     """`inception`, `classifier`, `timm:<model>`, or `identity` for one-dimensional data."""
-    metrics: tuple[Metric, ...] = Field(("fid",), min_length=1, max_length=10)
+    metrics: tuple[Metric, ...] = Field(default=("fid",), min_length=1, max_length=10)
     """The first one picks the best checkpoint. `fid` is `fd_<extractor>` off Inception."""
     samples: SampleCount = 10_000
     """How many samples are scored."""
@@ -82,7 +82,7 @@ def scoring_defaults(
 
 
 class Evaluation(Scoring):
-    every: Integer | None = Field(2500, ge=1, le=10**9)
+    every: Integer | None = Field(default=2500, ge=1, le=10**9)
     """Score every this many steps, and always at the end."""
     required: bool = False
     """Fail if the extractor cannot load. True by default when the spec names an extractor."""

@@ -30,9 +30,9 @@ Loss = Annotated[Literal["hinge", "non-saturating", "minimax", "wasserstein"], S
 
 
 class Resources(Spec):
-    nodes: Integer = Field(1, ge=1, le=64)
+    nodes: Integer = Field(default=1, ge=1, le=64)
     """How many workers train together."""
-    processes: Integer = Field(1, ge=1, le=64)
+    processes: Integer = Field(default=1, ge=1, le=64)
     """Ranks on each node. On CUDA, each takes one GPU."""
     device: Annotated[Literal["auto", "cpu", "cuda", "mps"], Spelled] = "auto"
     """`auto` takes CUDA, then Apple's MPS, then the CPU."""
@@ -59,7 +59,7 @@ class ModelSpec(Spec):
     """Spectral normalisation throughout D."""
     d_batch_norm: bool = False
     """BatchNorm in D. Only `unrolled` has it."""
-    d_scale: Number = Field(1, gt=0, le=4)
+    d_scale: Number = Field(default=1, gt=0, le=4)
     """Multiplies D's channel counts: K in the Stacked MNIST experiments."""
     sync_batch_norm: bool = False
     """Take BatchNorm statistics over all ranks. CUDA only."""
@@ -123,9 +123,9 @@ class TrainSpec(Spec):
     """`auto` is bfloat16 on CUDA cards that have it, otherwise float32."""
     checkpoint_every: Interval = 1000
     """Steps between checkpoints."""
-    checkpoint_seconds: Number = Field(300, gt=0, le=10**7)
+    checkpoint_seconds: Number = Field(default=300, gt=0, le=10**7)
     """A checkpoint is also taken when the last is this old."""
-    keep_checkpoints: Integer = Field(3, ge=2, le=1000)
+    keep_checkpoints: Integer = Field(default=3, ge=2, le=1000)
     """How many of the newest checkpoints are kept, beside the best."""
     grid_every: Interval = 250
     """Steps between sample grids."""

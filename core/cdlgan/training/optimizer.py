@@ -65,8 +65,7 @@ class Optimizer(nn.Module):
         else:
             rmsprop(
                 weights, gradients, squares, [], [], steps, foreach=True, capturable=rate.is_cuda,
-                lr=rate,  # type: ignore[arg-type]
-                alpha=0.99, eps=1e-8, weight_decay=0, momentum=0, centered=False,
+                lr=rate, alpha=0.99, eps=1e-8, weight_decay=0, momentum=0, centered=False,
             )  # fmt: skip
         for weight in weights:
             weight.grad = None
