@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -36,6 +37,22 @@ def run_worker() -> None:
 
     _log_to_stderr()
     serve(Settings.load())
+
+
+def check_worker() -> None:
+    """A health check for a worker, which has no port to ask."""
+    from cdlgan_store import fleet
+    from cdlgan_store.database import DATABASE_AWAY, Database
+
+    settings = Settings.load()
+    own_name = re.escape(settings.worker_name or "") or rf"{re.escape(socket.gethostname())}-\d+"
+    try:
+        with Database(settings.database, settings.lease_seconds).read() as session:
+            names = [worker.name for worker in session.scalars(fleet.live_workers())]
+    except DATABASE_AWAY:
+        raise SetupError("The database cannot be read.") from None
+    if not any(re.fullmatch(own_name, name) for name in names):
+        raise SetupError("No worker of this machine holds a live lease.")
 
 
 def run_migrate() -> None:

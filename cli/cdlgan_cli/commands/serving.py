@@ -34,11 +34,18 @@ def api(
 
 
 @app.command()
-def worker() -> None:
+def worker(
+    check: Annotated[
+        bool, typer.Option("--check", help="Only check that this machine's worker is alive.")
+    ] = False,
+) -> None:
     """Run one worker. On SIGTERM or Ctrl-C it checkpoints its jobs and hands them back."""
     from cdlgan_cli import servers
 
-    servers.run_worker()
+    if check:
+        servers.check_worker()
+    else:
+        servers.run_worker()
 
 
 @app.command()

@@ -1,0 +1,22 @@
+# The API, and workers without a GPU.
+FROM python:3.11-slim
+
+# PyPI's torch would bring several gigabytes of CUDA.
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+RUN pip install --no-cache-dir --index-url "$TORCH_INDEX" torch torchvision
+
+COPY pyproject.toml README.md LICENSE /src/
+COPY core /src/core
+COPY store /src/store
+COPY api /src/api
+COPY worker /src/worker
+COPY cli /src/cli
+COPY migrations /src/migrations
+RUN pip install --no-cache-dir /src
+
+RUN useradd --uid 10001 --create-home --home-dir /var/lib/cdlgan cdlgan
+USER 10001
+WORKDIR /var/lib/cdlgan
+ENV CDLGAN_HOME=/var/lib/cdlgan
+EXPOSE 8000
+CMD ["cdlgan", "api", "--host", "0.0.0.0"]
