@@ -11,6 +11,7 @@ import io
 import multiprocessing
 import resource
 import sys
+import tarfile
 import tempfile
 import time
 import zipfile
@@ -33,9 +34,21 @@ ROUNDS = 3
 def files_of(source: Path) -> Iterator[io.BytesIO | Path]:
     if source.is_dir():
         yield from source.iterdir()
-        return
-    with zipfile.ZipFile(source) as archive:
-        yield from (io.BytesIO(archive.read(entry)) for entry in archive.infolist())
+    elif source.suffix == ".tar":
+        with tarfile.open(source) as tar:
+            yield from (io.BytesIO(tar.extractfile(entry).read()) for entry in tar)
+    else:
+        with zipfile.ZipFile(source) as archive:
+            yield from (io.BytesIO(archive.read(entry)) for entry in archive.infolist())
+
+
+def as_tar(source: Path, target: Path) -> Path:
+    with zipfile.ZipFile(source) as archive, tarfile.open(target, "w") as tar:
+        for entry in archive.infolist():
+            member = tarfile.TarInfo(entry.filename)
+            member.size = entry.file_size
+            tar.addfile(member, archive.open(entry))
+    return target
 
 
 def plain_loop(source: Path, resolution: int) -> None:
@@ -133,6 +146,7 @@ def main() -> None:
             for resolution in (64, 256):
                 compare(f"12-megapixel JPEGs, {resolution} px", source, resolution)
         if "others" in parts:
+            compare("CIFAR-10 tar, 32 px", as_tar(arguments.cifar, folder / "cifar.tar"), 32)
             source = photos(folder / "faces", 5000, (178, 218), "JPEG")
             compare("CelebA-sized JPEGs, 64 px", source, 64)
             compare("Small PNGs, 64 px", photos(folder / "tiles", 10_000, (96, 96), "PNG"), 64)

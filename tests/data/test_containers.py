@@ -199,6 +199,12 @@ def test_long_runs_of_black_survive_unpacking(imported):
     assert same_images(imported(gzip.compress(npy(images))), images)
 
 
+def test_grey_and_colour_images_mixed_in_number(imported):
+    images = noise(200, 32, 32, 3)
+    images[::3] = images[::3, ..., :1]
+    assert same_images(imported(npy(images)), images)
+
+
 def test_emnist_is_stood_upright(imported):
     source = {"emnist-letters-train-images-idx3-ubyte.gz": idx(COLOUR[..., 0].swapaxes(1, 2))}
     assert same_images(imported(source), COLOUR[..., 0])

@@ -131,6 +131,8 @@ REFUSED = {
     "duplicate in JSON": ('{"a": {"b": 1,\n"b": 2}}', "line 2.*given twice"),
     "duplicate beside a merge": ("a: &a {x: 1}\nb: {<<: *a,\n y: 1, y: 2}", "line 3.*given twice"),
     "tab as indent": ("model:\n\twidth: 8", "line 2.*spaces, not tabs"),
+    "comment": ('// mine\n{\n"a": 1}', "comment starts with #"),
+    "no-break space": ("a:\xa01\nb: 2", "no-break spaces"),
     "missing comma": ('{"a": "x"\n"b": 2}', "line 2"),
     "two documents": ("a: 1\n---\nb: 2", "line 2"),
     "python object": ("a: !!python/object/apply:os.getcwd []", "line 1"),

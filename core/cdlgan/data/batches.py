@@ -16,6 +16,7 @@ from cdlgan.data.members import THE_FILE, Member, Reader, reading, row_name
 
 T = TypeVar("T")
 
+PILES = 32
 _SNIFF_ABOVE_BYTES = 2**24
 
 
@@ -23,7 +24,8 @@ _SNIFF_ABOVE_BYTES = 2**24
 class Decoded:
     """A grey image has one channel here, whatever its file had."""
 
-    pixels: bytearray = field(default_factory=bytearray)
+    piles: dict[int, bytearray] = field(default_factory=dict)
+    """Pixels, apart by the first bits of their digests."""
     digests: bytearray = field(default_factory=bytearray)
     channels: bytearray = field(default_factory=bytearray)
     places: list[tuple[str, ...]] = field(default_factory=list)
@@ -33,8 +35,9 @@ class Decoded:
         data, channels = pixels.tobytes(), pixels.shape[2]
         if channels == 3 and data[0] == data[1] and data[::3] == data[1::3] == data[2::3]:
             data, channels = data[::3], 1
-        self.pixels += data
-        self.digests += hashlib.sha256(data).digest()
+        digest = hashlib.sha256(data).digest()
+        self.piles.setdefault(digest[0] * PILES // 256, bytearray()).extend(data)
+        self.digests += digest
         self.channels.append(channels)
         self.places.append(place)
 

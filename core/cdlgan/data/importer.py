@@ -95,8 +95,8 @@ def _choose_resolution(
 
 
 def _decode(contents: Contents, framing: Framing, pool: Pool, workspace: Workspace) -> Writer:
-    # The least that it can take: grey pixels, written once as they come and once in order.
-    needed = 2 * contents.count * framing.resolution**2
+    # The least that it can take: every picture grey.
+    needed = contents.count * framing.resolution**2
     if needed > shutil.disk_usage(workspace.folder).free:
         raise DatasetError(
             f"The import needs at least {needed / GIB:,.1f} GiB of disk, which is more than is "

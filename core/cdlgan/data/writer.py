@@ -2,17 +2,19 @@
 
 import hashlib
 import json
+import math
 import os
 from array import array
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cdlgan.data.batches import Decoded
+from cdlgan.data.batches import PILES, Decoded
 from cdlgan.data.layout import Place, name_classes
 from cdlgan.data.workspace import Workspace
 from cdlgan.errors import DatasetError
@@ -24,11 +26,15 @@ _HASH_ROWS = 2**14
 
 
 class Writer:
-    """Pixels wait on disk. Memory holds only each image's digest, channel count and place."""
+    """Memory holds only each image's digest, channel count and place.
+
+    Pixels wait on disk, in piles by digest. As the stored order is by digest too, each pile is used
+    up and deleted in turn, so the disk holds the pixels once and no read is far from the last.
+    """
 
     def __init__(self, resolution: int, workspace: Workspace) -> None:
         self._resolution, self._workspace = resolution, workspace
-        self._pixels = workspace.new_path()
+        self._piles = [workspace.new_path() for _ in range(PILES)]
         self._digests, self._channels = bytearray(), bytearray()
         self._place_ids = array("i")
         self._places: dict[Place, int] = {}
@@ -37,8 +43,9 @@ class Writer:
         return len(self._channels)
 
     def add(self, decoded: Decoded) -> None:
-        with self._pixels.open("ab") as file:
-            file.write(decoded.pixels)
+        for pile, pixels in decoded.piles.items():
+            with self._piles[pile].open("ab") as file:
+                file.write(pixels)
         self._digests += decoded.digests
         self._channels += decoded.channels
         ids = self._places
@@ -87,34 +94,36 @@ class Writer:
         return classes, table[np.frombuffer(self._place_ids, np.intc)]
 
     def _write_shards(self, folder: Path, info: DatasetInfo, order: NDArray[np.int64]) -> None:
-        plane = self._resolution**2
-        channels = np.frombuffer(self._channels, np.uint8)
-        ends = np.cumsum(channels, dtype=np.int64)
-        block = max(1, _BLOCK_BYTES // (plane * info.channels))
-        done = 0
-        with self._pixels.open("rb") as waiting:
-
-            def image(end: int, count: int) -> bytes:
-                data = os.pread(waiting.fileno(), count * plane, (end - count) * plane)
-                if count == info.channels:
-                    return data
-                return np.frombuffer(data, np.uint8).repeat(info.channels).tobytes()
-
-            for name in info.shard_files:
-                rows = order[done : done + info.shard_images]
+        shape = (info.resolution, info.resolution, info.channels)
+        block = max(1, _BLOCK_BYTES // math.prod(shape))
+        with closing(self._in_order(order, info.channels)) as images:
+            for first, name in zip(count(0, info.shard_images), info.shard_files):
+                end = min(first + info.shard_images, info.images)
                 with (folder / name).open("wb") as shard:
-                    _write_header(
-                        shard, (len(rows), info.resolution, info.resolution, info.channels)
-                    )
-                    for start in range(0, len(rows), block):
-                        part = rows[start : start + block]
-                        shard.write(
-                            b"".join(map(image, ends[part].tolist(), channels[part].tolist()))
-                        )
-                        done += len(part)
-                        self._workspace.working("writing", done, len(order))
+                    _write_header(shard, (end - first, *shape))
+                    for start in range(first, end, block):
+                        shard.write(b"".join(islice(images, min(block, end - start))))
+                        self._workspace.working("writing", start, info.images)
                     shard.flush()
                     os.fsync(shard.fileno())
+
+    def _in_order(self, order: NDArray[np.int64], channels: int) -> Generator[bytes, None, None]:
+        plane = self._resolution**2
+        planes = np.frombuffer(self._channels, np.uint8)
+        pile_of = np.frombuffer(self._digests, np.uint8)[::32] // (256 // PILES)
+        bounds = np.searchsorted(pile_of[order], np.arange(PILES + 1))
+        for pile, path in enumerate(self._piles):
+            wanted = order[bounds[pile] : bounds[pile + 1]]
+            if len(wanted):
+                held = np.flatnonzero(pile_of == pile)
+                ends = np.cumsum(planes[held], dtype=np.int64)[np.searchsorted(held, wanted)]
+                with path.open("rb") as file:
+                    for end, own in zip(ends.tolist(), planes[wanted].tolist(), strict=True):
+                        data = os.pread(file.fileno(), own * plane, (end - own) * plane)
+                        if own < channels:
+                            data = np.frombuffer(data, np.uint8).repeat(channels).tobytes()
+                        yield data
+            path.unlink(missing_ok=True)
 
 
 def _write_header(file: BinaryIO, shape: tuple[int, ...]) -> None:

@@ -1,5 +1,6 @@
 """From the bytes of a spec, in JSON or YAML as people type them, to plain values."""
 
+import re
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -15,6 +16,14 @@ from cdlgan.errors import Problem, SpecError
 MAX_SPEC_BYTES = 64 * 1024
 MAX_DEPTH = 32
 MAX_VALUES = 10_000
+
+# What pasting brings along, and the parser's own words do not explain.
+_MENDS = {
+    rb"(?m)^ *\t+[\w-]": "Indent YAML with spaces, not tabs.",
+    rb"(?m)(^|\s)(//|/\*)": "A comment starts with #.",
+    rb"```": "Remove the lines of backticks.",
+    rb"\xc2\xa0": "Replace the no-break spaces with plain ones.",
+}
 
 
 class _TabsAsSpaces(Scanner):
@@ -110,7 +119,7 @@ def load_document(data: bytes) -> object:
     try:
         return yaml.load(data)
     except MarkedYAMLError as error:
-        raise SpecError(Problem("", _explained(error))) from None
+        raise SpecError(Problem("", _explained(error, data))) from None
     except ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         message = f"The spec is not plain text near line {line}. Save it as UTF-8."
@@ -119,10 +128,9 @@ def load_document(data: bytes) -> object:
         raise SpecError(Problem("", "The spec is neither JSON nor YAML.")) from None
 
 
-def _explained(error: MarkedYAMLError) -> str:
+def _explained(error: MarkedYAMLError, data: bytes) -> str:
     mark = error.problem_mark or error.context_mark
     cause = ", ".join(str(part)[:200] for part in (error.context, error.problem) if part)
-    mend = " Indent YAML with spaces, not tabs." if "'\\t'" in cause else ""
-    return (
-        f"The spec cannot be read at line {mark.line + 1}, column {mark.column + 1}: {cause}.{mend}"
-    )
+    mends = "".join(f" {mend}" for sign, mend in _MENDS.items() if re.search(sign, data))
+    place = f"line {mark.line + 1}, column {mark.column + 1}"
+    return f"The spec cannot be read at {place}: {cause}.{mends}"
