@@ -4,7 +4,7 @@ import hmac
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, TypeVar
 
-from fastapi import Depends, Path, Query, Request
+from fastapi import Depends, Header, Path, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from sqlalchemy import Select
@@ -13,7 +13,8 @@ from sqlalchemy.orm import InstrumentedAttribute, Session
 from cdlgan.specs.text import MAX_SPEC_BYTES, load_document
 from cdlgan_store import keys
 from cdlgan_store.errors import TooLarge, Unauthorized
-from cdlgan_store.keys import Caller, Role
+from cdlgan_store.keys import Caller
+from cdlgan_store.states import Role
 from cdlgan_store.store import Store
 
 T = TypeVar("T")
@@ -26,6 +27,7 @@ Limit = Annotated[int, Query(ge=1, le=1000, description="The most items in a pag
 _CURSOR = "The `next` of the page before."
 NumberCursor = Annotated[str | None, Query(pattern=NUMBER_PATTERN, description=_CURSOR)]
 NameCursor = Annotated[str | None, Query(pattern=NAME_PATTERN, description=_CURSOR)]
+IdempotencyKey = Annotated[str | None, Header(pattern=r"^[ -~]{1,255}$")]
 
 
 async def _store(request: Request) -> Store:

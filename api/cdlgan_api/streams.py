@@ -10,7 +10,8 @@ from sqlalchemy import func, select
 
 from cdlgan_api import views
 from cdlgan_store.database import DATABASE_AWAY, Database
-from cdlgan_store.tables import UNFINISHED, Job, JobEvent
+from cdlgan_store.states import UNFINISHED
+from cdlgan_store.tables import Job, JobEvent
 
 KEEP_ALIVE_SECONDS = 10
 _POLL_SECONDS = 0.2

@@ -6,8 +6,7 @@ from typing import Any, Generic, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from cdlgan.formats.dataset import Skipped
-from cdlgan_store.keys import Role
-from cdlgan_store.tables import Status
+from cdlgan_store.states import Role, Status
 
 T = TypeVar("T")
 

@@ -58,6 +58,7 @@ class Broker:
             on_wake()
 
         self._app.task(name=TASK, shared=False)(claim)
+        self._app.set_current()
         self._app.WorkController(
             hostname=name,
             # The task only sets a flag. Jobs run in the worker's own threads and processes.

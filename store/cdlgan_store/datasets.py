@@ -76,11 +76,10 @@ def _check_allowed(source: str, settings: Settings) -> None:
         )
 
 
-def add(session: Session, spec: ImportSpec, caller: Caller, job_id: str) -> Dataset:
+def add(session: Session, spec: ImportSpec, caller: Caller, job_id: str) -> Job:
     # Everyone trains on a built-in dataset, so it does not belong to whoever asked first.
     owner = FIRST_ADMIN.name if spec.source == BUILT_IN else caller.name
-    dataset = Dataset(name=spec.name, owner=owner, job_id=job_id)
-    session.add(dataset)
+    session.add(Dataset(name=spec.name, owner=owner, job_id=job_id))
     job = Job(
         id=job_id,
         kind=spec.kind,
@@ -92,7 +91,7 @@ def add(session: Session, spec: ImportSpec, caller: Caller, job_id: str) -> Data
         priority=_IMPORT_PRIORITY,
     )
     lifecycle.enqueue(session, job)
-    return dataset
+    return job
 
 
 def register(session: Session, job: Job, info: DatasetInfo, files: Json) -> None:

@@ -9,7 +9,8 @@ from cdlgan_store import lifecycle, placement
 from cdlgan_store.database import Database, now
 from cdlgan_store.endings import Ending
 from cdlgan_store.placement import Demand, Node, Offer
-from cdlgan_store.tables import NOW, Job, Lease, Status, Worker
+from cdlgan_store.states import Status
+from cdlgan_store.tables import NOW, Job, Lease, Worker
 
 
 class Fenced(Exception):

@@ -6,12 +6,15 @@ from typing import Any
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from cdlgan.specs import JobSpec, parse_spec
-from cdlgan_store import admission, garbage, lifecycle
+from cdlgan.specs import parse_spec
+from cdlgan.specs.base import Spec
+from cdlgan_store import admission, datasets, garbage, lifecycle
 from cdlgan_store.errors import Conflict, Invalid, NotFound, QueueFull
+from cdlgan_store.imports import ImportSpec
 from cdlgan_store.keys import Caller
 from cdlgan_store.settings import Settings
-from cdlgan_store.tables import UNFINISHED, Job, Status
+from cdlgan_store.states import UNFINISHED, Status
+from cdlgan_store.tables import Job
 
 
 def get(session: Session, job_id: str, *, lock: bool = False) -> Job:
@@ -30,14 +33,7 @@ def submit(
 ) -> Job:
     """The new job, or the one that this caller has already sent under the key."""
     spec = parse_spec(given)
-    request_sha256 = _sha256(spec)
-    same_key = select(Job).filter_by(owner=caller.name, idempotency_key=idempotency_key)
-    if idempotency_key and (earlier := session.scalar(same_key)):
-        if earlier.request_sha256 != request_sha256:
-            raise Conflict(
-                f"This key was used for job {earlier.id}, which has another spec. Use a new key.",
-                "Idempotency-Key",
-            )
+    if earlier := sent_before(session, spec, caller, idempotency_key):
         return earlier
     check_room(session, settings)
     admitted = admission.admit(session, given, spec, settings)
@@ -47,7 +43,7 @@ def submit(
         spec=admitted.spec.model_dump(mode="json"),
         owner=caller.name,
         idempotency_key=idempotency_key,
-        request_sha256=request_sha256,
+        request_sha256=_sha256(spec),
         dataset=admitted.dataset,
         reference=admitted.reference,
         parent=admitted.parent,
@@ -58,6 +54,30 @@ def submit(
     )
     job.blocked = lifecycle.awaits_import(session, job)
     lifecycle.enqueue(session, job)
+    return job
+
+
+def submit_import(
+    session: Session, spec: ImportSpec, caller: Caller, job_id: str, idempotency_key: str | None
+) -> Job:
+    job = datasets.add(session, spec, caller, job_id)
+    # A built-in dataset's job is nobody's own, and so cannot be found by its sender's key.
+    if job.owner == caller.name:
+        job.idempotency_key, job.request_sha256 = idempotency_key, _sha256(spec)
+    return job
+
+
+def sent_before(
+    session: Session, spec: Spec, caller: Caller, idempotency_key: str | None
+) -> Job | None:
+    if not idempotency_key:
+        return None
+    job = session.scalar(select(Job).filter_by(owner=caller.name, idempotency_key=idempotency_key))
+    if job and job.request_sha256 != _sha256(spec):
+        raise Conflict(
+            f"This key was used for job {job.id}, which has another spec. Use a new key.",
+            "Idempotency-Key",
+        )
     return job
 
 
@@ -144,5 +164,5 @@ def _own(session: Session, job_id: str, caller: Caller) -> Job:
     return job
 
 
-def _sha256(spec: JobSpec) -> str:
+def _sha256(spec: Spec) -> str:
     return hashlib.sha256(spec.model_dump_json().encode()).hexdigest()

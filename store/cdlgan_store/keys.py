@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import get_args
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -11,9 +11,9 @@ from sqlalchemy.orm import Session
 from cdlgan.formats.files import written_whole
 from cdlgan_store.errors import Conflict, Forbidden, NotFound
 from cdlgan_store.settings import Settings
+from cdlgan_store.states import Role
 from cdlgan_store.tables import Key
 
-Role = Literal["read", "write", "admin"]
 _ROLES = get_args(Role)
 
 

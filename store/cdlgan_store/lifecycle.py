@@ -8,7 +8,8 @@ from sqlalchemy.orm import Session
 from cdlgan_store import garbage
 from cdlgan_store.database import now
 from cdlgan_store.endings import Ending
-from cdlgan_store.tables import UNFINISHED, Dataset, Job, JobEvent, Json, Status
+from cdlgan_store.states import UNFINISHED, Status
+from cdlgan_store.tables import Dataset, Job, JobEvent, Json
 
 _RETRY_SECONDS = 1.0
 

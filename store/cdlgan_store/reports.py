@@ -5,7 +5,16 @@ from collections.abc import Sequence
 from sqlalchemy import delete, insert
 from sqlalchemy.orm import Session
 
-from cdlgan.formats.events import Event, Metrics, Progress, Scored, Started, Warned, Working
+from cdlgan.formats.events import (
+    Event,
+    FileWritten,
+    Metrics,
+    Progress,
+    Scored,
+    Started,
+    Warned,
+    Working,
+)
 from cdlgan_store import artifacts, metrics
 from cdlgan_store.endings import storable
 from cdlgan_store.lifecycle import add_event
@@ -46,6 +55,9 @@ def record(
             case Started():
                 progress["step"] = event.step
                 add_event(session, job, event.type, data)
+            case FileWritten(role="checkpoint"):
+                # A run that is stopped has gone a little past its last report.
+                progress["step"] = max(event.step, progress.get("step", 0))
             case Warned():
                 message = storable(event.message)
                 if message not in job.warnings and len(job.warnings) < _MAX_WARNINGS:

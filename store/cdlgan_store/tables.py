@@ -1,6 +1,5 @@
 """The tables. Times are seconds since 1970 by the database's clock."""
 
-from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import (
@@ -18,6 +17,8 @@ from sqlalchemy import (
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 from sqlalchemy.sql.functions import FunctionElement
+
+from cdlgan_store.states import Status
 
 Json = dict[str, Any]
 # SQLite numbers rows by itself only in a column declared INTEGER.
@@ -41,18 +42,6 @@ def _postgres_now(*_: Any, **__: Any) -> str:
 
 
 NOW: ColumnElement[float] = _Now()
-
-
-class Status(StrEnum):
-    QUEUED = "queued"
-    RUNNING = "running"
-    PAUSED = "paused"
-    SUCCEEDED = "succeeded"
-    FAILED = "failed"
-    CANCELLED = "cancelled"
-
-
-UNFINISHED = (Status.QUEUED, Status.RUNNING, Status.PAUSED)
 
 
 class Base(DeclarativeBase):

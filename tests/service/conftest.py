@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from tests.service.disturbed import LONG, outcome
 from tests.service.harness import Service
 from tests.service.servers import Servers, are_installed
 
@@ -28,3 +29,10 @@ def service(backend, tmp_path_factory):
         service.start()
         yield service
         print(service.logs())
+
+
+@pytest.fixture(scope="session")
+def undisturbed(tmp_path_factory):
+    with Service(tmp_path_factory.mktemp("undisturbed")) as service:
+        service.start()
+        return outcome(service, service.submit(LONG))

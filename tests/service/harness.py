@@ -14,6 +14,7 @@ import psutil
 from PIL import Image
 
 from cdlgan_store.settings import Settings
+from cdlgan_store.store import open_database
 from tests.service.servers import PASSWORD, free_port, until
 
 TOKEN = "token-8c1d0b7e52"
@@ -117,6 +118,9 @@ class Service:
         }
         defaults = {name: field.default for name, field in Settings.model_fields.items()}
         return Settings(**{**defaults, **{name: value for name, value in fields.items() if value}})
+
+    def database(self):
+        return open_database(self.settings())
 
     # Processes
 

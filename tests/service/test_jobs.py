@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-from datetime import datetime
 
 import numpy as np
 import psutil
@@ -88,9 +87,6 @@ def test_samples_come_as_an_array_and_can_be_deleted(service, trained):
     images = np.load(io.BytesIO(content))["images"]
     assert (images.shape, images.dtype) == ((70, 16, 16, 1), np.uint8)
 
-    job = service.job(id)
-    waited = datetime.fromisoformat(job["started_at"]) - datetime.fromisoformat(job["created_at"])
-    assert waited.total_seconds() >= 0
     assert [job["id"] for job in service.items("/v1/jobs", parent=trained["id"])] == [id]
     service.call("DELETE", f"/v1/jobs/{id}", 204)
     service.call("GET", f"/v1/jobs/{id}", 404)

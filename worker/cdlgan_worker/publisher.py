@@ -38,9 +38,8 @@ class Publisher:
         if line := _log_line(event):
             self.log(line)
         with self._changed:
-            if not isinstance(event, FileWritten):
-                self._events.append(event)
-            elif not self._link.cut.is_set():
+            self._events.append(event)
+            if isinstance(event, FileWritten) and not self._link.cut.is_set():
                 self._files.append((event, event.path.stat().st_size))
                 self._drop_superseded()
                 self._changed.notify()

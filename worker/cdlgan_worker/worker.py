@@ -19,8 +19,8 @@ from cdlgan_store.database import DATABASE_AWAY
 from cdlgan_store.endings import Ending
 from cdlgan_store.placement import Offer
 from cdlgan_store.settings import Settings
+from cdlgan_store.states import Status
 from cdlgan_store.store import Store
-from cdlgan_store.tables import Status
 from cdlgan_worker.attempt import Attempt
 from cdlgan_worker.hardware import Hardware
 from cdlgan_worker.link import brief

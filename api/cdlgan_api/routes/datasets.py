@@ -4,9 +4,7 @@ from typing import Annotated
 
 import numpy as np
 from fastapi import APIRouter, Path, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import select
-from sqlalchemy.orm import Session
 
 from cdlgan.formats.dataset import DatasetInfo
 from cdlgan.formats.pictures import png
@@ -14,19 +12,16 @@ from cdlgan.specs import validate
 from cdlgan.specs.imports import ImportOptions
 from cdlgan.specs.names import BUILT_IN_DATASETS
 from cdlgan_api import transfer, views
-from cdlgan_api.needs import Limit, Name, NameCursor, StoreNeed, Writer, page_of
+from cdlgan_api.intake import Intake
+from cdlgan_api.needs import IdempotencyKey, Limit, Name, NameCursor, StoreNeed, Writer, page_of
 from cdlgan_api.openapi import bytes_of, upload_body
-from cdlgan_store import datasets, garbage, jobs, lifecycle
-from cdlgan_store.errors import Conflict, NotFound, UnsupportedBody
+from cdlgan_store import datasets, garbage
+from cdlgan_store.errors import Conflict, NotFound
 from cdlgan_store.imports import PREVIEW_FILE, UPLOAD, ImportSpec
-from cdlgan_store.keys import Caller
 from cdlgan_store.store import Store
 from cdlgan_store.tables import Dataset, Json
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
-
-# If the API dies under an upload, what it had stored is deleted after this long.
-_ABANDONED_SECONDS = 2 * 24 * 3600
 
 
 def _shown(row: Dataset) -> views.Dataset:
@@ -52,58 +47,19 @@ async def add_dataset(
     source: Annotated[
         str, Query(description=ImportSpec.model_fields["source"].description)
     ] = UPLOAD,
+    idempotency_key: IdempotencyKey = None,
 ) -> views.Dataset:
-    """Queues an import. The body is one file as it is: an archive, an array, a picture."""
+    """Queues an import. The body is one file as it is, such as a zip, a tar or an array."""
     options = {k: v for k, v in request.query_params.items() if k not in ("name", "source")}
     spec = validate(
         ImportSpec, {"name": name, "source": source, "options": validate(ImportOptions, options)}
     )
-    job_id = lifecycle.new_job_id()
-    if source == UPLOAD:
-        row = await _add_upload(request, store, spec, caller, job_id)
-    else:
-        row = await run_in_threadpool(_queue, store, spec, caller, job_id)
+    job = await Intake(store, spec, caller, idempotency_key).take(request)
     store.broker.wake()
-    response.headers["Location"] = f"{request.app.root_path}/v1/datasets/{row.name}"
-    return _shown(row)
-
-
-async def _add_upload(
-    request: Request, store: Store, spec: ImportSpec, caller: Caller, job_id: str
-) -> Dataset:
-    if request.headers.get("content-type", "").startswith("multipart/"):
-        raise UnsupportedBody("Send the file itself, not a form: `curl -T FILE -X POST URL`.")
-    limit, prefix = store.settings.max_upload_bytes, garbage.upload_prefix(job_id)
-    transfer.check_size(int(request.headers.get("content-length", 0)), limit)
-
-    def announce() -> None:
-        with store.database.write() as session:
-            _check(session, store, spec, caller)
-            garbage.discard(session, prefix, _ABANDONED_SECONDS)
-
-    def withdraw() -> None:
-        with store.database.write() as session:
-            garbage.hasten(session, prefix)
-
-    await run_in_threadpool(announce)
-    try:
-        await transfer.receive(request, store.objects, garbage.upload_key(job_id), limit)
-        return await run_in_threadpool(_queue, store, spec, caller, job_id)
-    except Exception:
-        await run_in_threadpool(withdraw)
-        raise
-
-
-def _check(session: Session, store: Store, spec: ImportSpec, caller: Caller) -> None:
-    datasets.check_addable(session, spec, caller, store.settings)
-    jobs.check_room(session, store.settings)
-
-
-def _queue(store: Store, spec: ImportSpec, caller: Caller, job_id: str) -> Dataset:
-    with store.database.exclusive() as session:
-        _check(session, store, spec, caller)
-        garbage.keep(session, garbage.upload_prefix(job_id))
-        return datasets.add(session, spec, caller, job_id)
+    response.headers["Location"] = f"{request.app.root_path}/v1/datasets/{spec.name}"
+    return _shown(
+        Dataset(name=spec.name, owner=job.owner, job_id=job.id, created_at=job.created_at)
+    )
 
 
 @router.get("")

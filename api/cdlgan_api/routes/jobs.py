@@ -1,9 +1,8 @@
 """Submitting, finding and controlling jobs."""
 
 from collections.abc import Sequence
-from typing import Annotated
 
-from fastapi import APIRouter, Header, Request, Response
+from fastapi import APIRouter, Request, Response
 from pydantic import Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -15,6 +14,7 @@ from cdlgan.specs.train import MAX_STEPS
 from cdlgan_api import views
 from cdlgan_api.needs import (
     Document,
+    IdempotencyKey,
     Limit,
     Name,
     NameFilter,
@@ -25,7 +25,8 @@ from cdlgan_api.needs import (
 )
 from cdlgan_api.openapi import document_body
 from cdlgan_store import fleet, garbage, jobs
-from cdlgan_store.tables import Job, Status
+from cdlgan_store.states import Status
+from cdlgan_store.tables import Job
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
@@ -60,7 +61,7 @@ def submit_job(
     store: StoreNeed,
     request: Request,
     response: Response,
-    idempotency_key: Annotated[str | None, Header(pattern=r"^[ -~]{1,255}$")] = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> views.Job:
     """Queues a job. Sent again with the same `Idempotency-Key`, it returns the same job."""
     with store.database.exclusive() as session:

@@ -22,6 +22,7 @@ from cdlgan_api.needs import (
 )
 from cdlgan_api.openapi import document_body
 from cdlgan_store import keys
+from cdlgan_store.states import Role
 from cdlgan_store.tables import Key
 
 router = APIRouter(tags=["keys"])
@@ -30,7 +31,7 @@ router = APIRouter(tags=["keys"])
 class KeyRequest(Spec):
     name: str = Field(pattern=NAME_PATTERN)
     """Recorded as the owner of all that the key sends."""
-    role: Annotated[keys.Role, Spelled] = "write"
+    role: Annotated[Role, Spelled] = "write"
     """`read` sees everything. `write` also adds, and changes its own. `admin` changes anything."""
 
 

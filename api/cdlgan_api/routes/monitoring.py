@@ -16,7 +16,8 @@ from cdlgan_api.needs import Limit, NameCursor, StoreNeed, authenticate, page_of
 from cdlgan_store import fleet
 from cdlgan_store.database import now
 from cdlgan_store.placement import DEVICES_BEST_FIRST
-from cdlgan_store.tables import Job, Lease, Status, Worker
+from cdlgan_store.states import Status
+from cdlgan_store.tables import Job, Lease, Worker
 
 router = APIRouter(tags=["monitoring"])
 unversioned = APIRouter(tags=["monitoring"])
@@ -54,7 +55,7 @@ class _Gauges(Collector):
             jobs.add_metric([status.value], by_status.get(status, 0))
         yield jobs
 
-        ranks = select(Job.device, func.sum(Job.nodes * Job.processes)).where(queued, ~Job.blocked)
+        ranks = select(Job.device, func.sum(Job.nodes * Job.processes)).where(queued)
         by_device = dict(session.execute(ranks.group_by(Job.device)).all())
         demand = GaugeMetricFamily(
             "cdlgan_queued_ranks", "Ranks that queued jobs ask for.", labels=["device"]

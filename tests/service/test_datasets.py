@@ -1,0 +1,122 @@
+"""Datasets through REST, on both backends."""
+
+import io
+import socket
+import zipfile
+
+import numpy as np
+import pytest
+
+from tests.service.harness import TOKEN, Service, pictures, pixels_of, zipped
+from tests.service.servers import are_installed, until
+
+LIMIT = 40 * 2**20
+
+
+@pytest.fixture(scope="module")
+def service(backend, request, tmp_path_factory):
+    settings = {"max_upload_bytes": LIMIT, "import_prefixes": "s3://cdlgan/allowed"}
+    with Service(tmp_path_factory.mktemp("service"), backend, **settings) as service:
+        if are_installed():
+            service.environment |= request.getfixturevalue("servers").s3.variables
+        service.start()
+        yield service
+        print(service.logs())
+
+
+def post(service, expect, name, content=None, **params):
+    params = {"name": name, **params}
+    return service.call("POST", "/v1/datasets", expect, params=params, content=content)
+
+
+def no_uploads_left(service):
+    return until(lambda: not [key for key in service.stored_keys() if key.startswith("uploads")])
+
+
+def test_an_upload_is_stored_exactly_and_never_overwritten(service):
+    images = pictures(5)
+    dataset = service.add_dataset("Photos", zipped(images), resolution=16)
+    described = [dataset[field] for field in ("name", "status", "images", "channels", "classes")]
+    assert described == ["photos", "ready", 5, 3, ["a", "b"]]
+    stored = [
+        pixels_of(service.client.get(f"/v1/datasets/photos/images/{n}.png")) for n in range(5)
+    ]
+    assert sorted(image.tobytes() for image in stored) == sorted(map(bytes, images))
+    service.call("GET", "/v1/datasets/photos/images/5.png", 404)
+    assert pixels_of(service.client.get("/v1/datasets/photos/preview.png")).std() > 0
+
+    assert post(service, 409, "photos", zipped(pictures(seed=1)))["errors"][0]["field"] == "name"
+    assert dataset in service.items("/v1/datasets", limit=1)
+    no_uploads_left(service)
+
+    service.call("DELETE", "/v1/datasets/photos", 204)
+    service.call("GET", "/v1/datasets/photos", 404)
+    assert not [key for key in service.stored_keys() if dataset["job"] in key]
+
+
+def test_a_large_upload_of_unstated_length(service):
+    images, buffer = pictures(1500, side=64), io.BytesIO()
+    np.save(buffer, images)
+    buffer.seek(0)
+    dataset = service.add_dataset("large", iter(lambda: buffer.read(100_000), b""))
+    assert dataset["images"] == 1500
+    last = pixels_of(service.client.get("/v1/datasets/large/images/1499.png"))
+    assert (images == last).all(axis=(1, 2, 3)).any()
+
+
+def test_a_failed_import_gives_its_cause_and_frees_the_name(service):
+    job = service.wait_for(post(service, 201, "notes", b"no picture")["job"], "failed")
+    assert job["attempt"] == 1 and "no images" in job["error"]
+    assert job["error"] in service.call("GET", "/v1/datasets/notes", 404)["detail"]
+    no_uploads_left(service)
+    assert service.add_dataset("notes", zipped(pictures(2)))["images"] == 2
+
+
+def test_an_interrupted_upload_leaves_nothing(service):
+    jobs_before = service.items("/v1/jobs")
+    with socket.create_connection(("127.0.0.1", service.port)) as connection:
+        head = (
+            "POST /v1/datasets?name=cut HTTP/1.1\r\nHost: localhost\r\n"
+            f"Authorization: Bearer {TOKEN}\r\nContent-Length: {30 * 2**20}\r\n\r\n"
+        )
+        connection.sendall(head.encode() + bytes(20 * 2**20))
+    no_uploads_left(service)
+    service.call("GET", "/v1/datasets/cut", 404)
+    assert service.items("/v1/jobs") == jobs_before
+    if service.servers:
+        uploads = service.servers.s3.client.list_multipart_uploads
+        until(lambda: not uploads(Bucket="cdlgan").get("Uploads"))
+
+
+def test_bad_uploads_are_refused_with_the_mend(service):
+    assert f"{LIMIT:,}" in post(service, 413, "big", bytes(LIMIT + 1))["detail"]
+    post(service, 413, "big", iter([bytes(LIMIT), b"1"]))
+    assert "empty" in post(service, 422, "empty")["detail"]
+    assert "32" in post(service, 422, "odd", b"x", resolution=28)["detail"]
+    assert "'resolution'" in post(service, 422, "odd", b"x", resolutoin=32)["detail"]
+    assert post(service, 422, "../odd", b"x")["errors"][0]["field"] == "name"
+    service.call("POST", "/v1/datasets?name=form", 415, files={"file": b"x"})
+    no_uploads_left(service)
+
+
+def test_only_allowed_prefixes_can_be_named(service):
+    for source in ("s3://cdlgan", "s3://cdlgan/allowed-not", "s3://other/allowed"):
+        post(service, 403, "far", source=source)
+    for source in (str(service.folder), service.url, "s3://cdlgan/allowed/../private"):
+        post(service, 422, "far", source=source)
+
+
+def test_a_bucket_gives_the_dataset_that_an_upload_does(service, servers):
+    content = zipped(pictures(6, seed=2))
+    objects = {"allowed/set.zip": content, "allowed/set-2/0.png": b"not of this set"}
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        objects |= {f"allowed/set/{name}": archive.read(name) for name in archive.namelist()}
+    for key, body in objects.items():
+        servers.s3.client.put_object(Bucket="cdlgan", Key=key, Body=body)
+
+    uploaded = service.add_dataset("uploaded", content)
+    for name in ("set", "set.zip"):
+        fetched = service.add_dataset(name, None, source=f"s3://cdlgan/allowed/{name}")
+        assert (fetched["sha256"], fetched["skipped"]) == (uploaded["sha256"], [])
+    job = post(service, 201, "none", source="s3://cdlgan/allowed/none")["job"]
+    assert "nothing under" in service.wait_for(job, "failed")["error"]
