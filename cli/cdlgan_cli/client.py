@@ -20,6 +20,7 @@ from cdlgan_cli.connection import Connection, Patience
 from cdlgan_cli.discovery import locate
 from cdlgan_cli.errors import DamagedDownload, JobStopped, Refused
 from cdlgan_cli.packing import Upload
+from cdlgan_store.states import UNFINISHED
 
 V = TypeVar("V", bound=views.View)
 StrPath = str | os.PathLike[str]
@@ -27,7 +28,6 @@ OnBytes = Callable[[int, int], None]
 """Told the bytes done so far, and their total."""
 
 UNDER_WAY = ("queued", "running")
-OVER = ("succeeded", "failed", "cancelled")
 _NO_OPTIONS = ImportOptions()
 
 
@@ -138,7 +138,7 @@ class Client:
                 patience.bear(error)
                 continue
             # A server that shuts down also ends its streams, perhaps just before the last events.
-            is_over = self.job(id).status in OVER
+            is_over = self.job(id).status not in UNFINISHED
             if is_over and was_over:
                 return
             was_over = is_over

@@ -123,7 +123,7 @@ def delete(job: JobId, as_json: Json = False) -> None:
 def logs(job: JobId, follow: Follow = False, as_json: Json = False) -> None:
     """Print a job's log."""
     from cdlgan_cli import output
-    from cdlgan_cli.client import OVER
+    from cdlgan_store.states import UNFINISHED
 
     with connect(works=follow) as session:
         if as_json and not follow:
@@ -131,7 +131,7 @@ def logs(job: JobId, follow: Follow = False, as_json: Json = False) -> None:
         last = None
         while True:
             # The status is read first, so that the lines after it are the last.
-            is_last = not follow or session.job(job).status in OVER
+            is_last = not follow or session.job(job).status not in UNFINISHED
             for entry in session.logs(job, after=last):
                 last = entry.id
                 if as_json:
