@@ -10,7 +10,7 @@ from cdlgan_store.database import DATABASE_AWAY
 from cdlgan_store.objects import StorageError
 from cdlgan_store.store import Store
 
-_PERIOD_SECONDS = 0.5
+_PERIOD_SECONDS = 1
 
 logger = logging.getLogger(__name__)
 

@@ -67,10 +67,15 @@ def upgrade() -> None:
         sa.UniqueConstraint("owner", "idempotency_key", name="uq_jobs_owner_idempotency_key"),
         sqlite_autoincrement=True,
     )
+    op.create_index("ix_jobs_dataset_kind_number", "jobs", ["dataset", "kind", "number"])
     op.create_index("ix_jobs_dataset_number", "jobs", ["dataset", "number"])
+    op.create_index("ix_jobs_dataset_status_number", "jobs", ["dataset", "status", "number"])
     op.create_index("ix_jobs_kind_number", "jobs", ["kind", "number"])
     op.create_index("ix_jobs_kind_status_number", "jobs", ["kind", "status", "number"])
+    op.create_index("ix_jobs_owner_dataset_number", "jobs", ["owner", "dataset", "number"])
+    op.create_index("ix_jobs_owner_kind_number", "jobs", ["owner", "kind", "number"])
     op.create_index("ix_jobs_owner_number", "jobs", ["owner", "number"])
+    op.create_index("ix_jobs_owner_status_number", "jobs", ["owner", "status", "number"])
     op.create_index("ix_jobs_parent_number", "jobs", ["parent", "number"])
     op.create_index(
         "ix_jobs_queue",

@@ -99,7 +99,7 @@ class Broker:
             app.conf.broker_use_ssl = {"ssl_cert_reqs": "required"}
         if self._in_sqlite:
             # As a transport option this would be passed on to create_engine, which refuses it.
-            Transport.polling_interval = 0.2
+            Transport.polling_interval = 0.5
             # Two processes that both create kombu's tables fail.
             with FileLock(self._settings.home / "broker.lock"), app.connection() as connection:
                 connection.default_channel.queue_declare(QUEUE)

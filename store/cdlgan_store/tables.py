@@ -1,5 +1,6 @@
 """The tables. Times are seconds since 1970 by the database's clock."""
 
+from itertools import combinations
 from typing import Any
 
 from sqlalchemy import (
@@ -24,6 +25,7 @@ Json = dict[str, Any]
 # SQLite numbers rows by itself only in a column declared INTEGER.
 Serial = BigInteger().with_variant(Integer, "sqlite")
 NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
+_BROAD_FILTERS = ("owner", "dataset", "kind", "status")
 
 
 class _Now(FunctionElement[float]):
@@ -69,8 +71,9 @@ class Job(Base):
     __tablename__ = "jobs"
     __table_args__ = (
         UniqueConstraint("owner", "idempotency_key"),
-        *(Index(None, by, "number") for by in ("status", "kind", "owner", "dataset", "parent")),
-        Index(None, "kind", "status", "number"),
+        *(Index(None, column, "number") for column in (*_BROAD_FILTERS, "parent")),
+        # Two filters can each match many jobs, and together match few.
+        *(Index(None, *pair, "number") for pair in combinations(_BROAD_FILTERS, 2)),
         Index(
             "ix_jobs_queue",
             *("status", "blocked", "device", "nodes", "processes", "light", "priority"),

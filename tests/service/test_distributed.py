@@ -2,6 +2,7 @@
 
 import ipaddress
 import subprocess
+import sys
 import uuid
 from contextlib import ExitStack
 
@@ -12,8 +13,16 @@ from tests.service.disturbed import LONG, assert_unharmed, outcome, starting_ste
 from tests.service.harness import Service
 from tests.service.servers import until
 
-SPEC = {**LONG, "steps": 300}
+SPEC = {**LONG, "steps": 250}
 TWO_NODES = {**SPEC, "resources": {"nodes": 2}}
+WORKER_WITH_THREE_GPUS = """
+from cdlgan_store.settings import Settings
+from cdlgan_store.store import Store
+from cdlgan_worker.hardware import Hardware
+from cdlgan_worker.worker import Worker
+gpus = {name: f"GPU-absent-{name}" for name in "abc"}
+Worker(Store.open(Settings()), Hardware(cores=2, threads=2, gpus=gpus, mps=False)).run()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +75,25 @@ def test_ranks_on_one_machine_listen_only_on_loopback(one_machine):
     assert all(ipaddress.ip_address(address).is_loopback for address in listening)
 
 
+def test_ranks_see_only_the_gpus_of_their_own_job(tmp_path):
+    with Service(tmp_path) as service:
+        service.start(workers=0)
+        service.start_worker(prefix=[sys.executable, "-c", WORKER_WITH_THREE_GPUS])
+        service.add_dataset("digits", None, source="built-in")
+        ids = [service.submit(resources={"processes": processes}) for processes in (2, 1)]
+        seen = {}
+
+        def all_seen():
+            for rank in service.ranks():
+                seen[rank] = rank.environ()["CUDA_VISIBLE_DEVICES"], rank.environ()["LOCAL_RANK"]
+            return len(seen) == 3
+
+        until(all_seen, ignoring=(psutil.Error, KeyError))
+        pair = "GPU-absent-a,GPU-absent-b"
+        assert sorted(seen.values()) == [(pair, "0"), (pair, "1"), ("GPU-absent-c", "0")]
+        assert "no cuda device" in service.wait_for(ids[0], "failed")["error"]
+
+
 def test_two_nodes_survive_a_reclaim_and_a_kill(tmp_path, machines, one_machine):
     with Service(tmp_path, lease_seconds=6) as service:
         service.start(workers=0)
@@ -94,3 +122,7 @@ def test_two_nodes_survive_a_reclaim_and_a_kill(tmp_path, machines, one_machine)
         service.start_worker(name, **machines[name])
         assert_unharmed(service, id, one_machine[0], attempts=3)
         until(lambda: len(service.processes()) == 3)
+
+        scoring = {"extractor": "classifier", "metrics": ["fid"], "samples": 64}
+        spec = {"kind": "evaluate", "job": id, "resources": {"nodes": 2}, **scoring}
+        assert service.wait(service.submit(spec))["result"]["scores"]["fd_classifier"] > 0

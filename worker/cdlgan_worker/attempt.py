@@ -255,7 +255,7 @@ class Attempt(threading.Thread):
         return wanted
 
     def _wait(self) -> None:
-        self._changed.wait(0.25)
+        self._changed.wait(0.5)
         self._changed.clear()
         if self._link.cut.is_set():
             raise Fenced

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from cdlgan.formats.events import Event, FileWritten, Scored, Started, Warned
+from cdlgan.formats.events import Event, FileWritten, Metrics, Scored, Started, Warned
 from cdlgan.formats.files import file_sha256
 from cdlgan_store import garbage, reports
 from cdlgan_store.fleet import Fenced
@@ -14,7 +14,9 @@ from cdlgan_store.tables import Artifact
 from cdlgan_worker.link import Link
 
 MAX_LOG_LINES = 10_000
-_REPORT_SECONDS = 0.5
+# Progress comes once a second, and takes along the metrics and lines that came before it.
+_LONGEST_WAIT_SECONDS = 1.5
+_SHORTEST_WAIT_SECONDS = 0.2
 
 
 class Publisher:
@@ -28,6 +30,7 @@ class Publisher:
         self._line_count = 0
         self._uploads_by_name: Counter[str] = Counter()
         self._flushing = threading.Lock()
+        self._has_news = threading.Event()
         self.has_started = False
         self.error: Exception | None = None
         for loop in (self._report_forever, self._upload_forever):
@@ -43,6 +46,8 @@ class Publisher:
                 self._files.append((event, event.path.stat().st_size))
                 self._drop_superseded()
                 self._changed.notify()
+        if not isinstance(event, Metrics | FileWritten):
+            self._has_news.set()
 
     def log(self, line: str) -> None:
         with self._changed:
@@ -89,7 +94,9 @@ class Publisher:
             self._on_change()
 
     def _report_forever(self) -> None:
-        while not self._link.cut.wait(_REPORT_SECONDS):
+        while not self._link.cut.wait(_SHORTEST_WAIT_SECONDS):
+            self._has_news.wait(_LONGEST_WAIT_SECONDS)
+            self._has_news.clear()
             self.flush()
 
     def _upload_forever(self) -> None:

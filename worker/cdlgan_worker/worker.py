@@ -28,7 +28,8 @@ from cdlgan_worker.link import brief
 # Spot machines get 30 s of notice, and leaving takes a moment more.
 HAND_BACK_SECONDS = 21
 _LEAVE_SECONDS = 2
-_LOOK_SECONDS = 0.5
+# Training on the CPU uses every core, so each look beside it slows it a little.
+_IDLE_LOOK_SECONDS, _BUSY_LOOK_SECONDS = 0.5, 1.0
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +60,7 @@ class Worker:
                 *(self._name, self._offer.cores, len(self._offer.gpus)),
             )
             while not self._draining:
-                time.sleep(0.1)
+                time.sleep(0.2)
                 self._stop_ranks_if_cut_off()
             self._drain()
             shutil.rmtree(self._scratch, ignore_errors=True)
@@ -109,7 +110,8 @@ class Worker:
                 logger.warning("The database cannot be used: %s", brief(error))
             except Exception:
                 logger.exception("Looking for work failed.")
-            self._wanted.wait(min(_LOOK_SECONDS, self._store.settings.lease_seconds / 5))
+            pause = _BUSY_LOOK_SECONDS if self._attempts else _IDLE_LOOK_SECONDS
+            self._wanted.wait(min(pause, self._store.settings.lease_seconds / 5))
 
     def _look(self) -> None:
         store, worker_id, draining = self._store, self._offer.worker_id, self._draining
