@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
 import httpx
@@ -58,7 +58,11 @@ class Connection:
         if params := request.get("params"):
             request["params"] = {name: v for name, v in params.items() if v is not None}
         try:
-            with pool.stream(method, path, **request) as reply:
+            built = pool.build_request(method, path, **request)
+        except ValueError as error:
+            raise CdlganError(f"A value that was given cannot be sent: {error}.") from None
+        try:
+            with closing(pool.send(built, stream=True)) as reply:
                 if not reply.is_success and reply.status_code != tolerate:
                     raise _refusal(reply)
                 yield reply

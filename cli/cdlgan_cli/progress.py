@@ -20,15 +20,14 @@ _VERBS = {"train": "training", "import": "importing", "sample": "sampling", "eva
 
 class Bar:
     def __init__(self) -> None:
-        console = Console(stderr=True)
-        self._live = Live(console=console, auto_refresh=False) if console.is_interactive else None
+        console = Console(stderr=True, markup=False)
+        live = Live(console=console, auto_refresh=False, redirect_stdout=False)
+        self._live = live if console.is_interactive else None
         self._label = self._text = self._shown = ""
         self._shown_at = float("-inf")
         self._warnings: set[str] = set()
 
     def __enter__(self) -> Self:
-        if self._live:
-            self._live.start()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -74,6 +73,8 @@ class Bar:
             return
         self._shown, self._shown_at = self._text, time.monotonic()
         if self._live:
+            # Not sooner, or a bar with nothing to show would leave an empty line.
+            self._live.start()
             self._live.update(Text(self._text), refresh=True)
         else:
             say(self._text)

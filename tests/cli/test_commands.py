@@ -15,6 +15,7 @@ from cdlgan.data import import_dataset
 from cdlgan.specs.imports import ImportOptions
 from cdlgan_cli.client import Client
 from cdlgan_cli.errors import DamagedDownload, JobStopped, Refused
+from cdlgan_cli.progress import Bar
 from tests.cli.helpers import Relay, picture_folder, start
 from tests.service.harness import TINY, TOKEN
 from tests.service.servers import until
@@ -75,6 +76,8 @@ def test_a_failed_import_gives_its_cause(cdlgan):
         ("jobs delete ..", 1, "id is needed"),
         ("jobs list --status done", 1, "succeeded"),
         ("sample job-0 --count 5000", 1, "Set format to npz or zip"),
+        ("sample job-0 --set count=.nan", 1, "cannot be sent"),
+        ("jobs list --owner \udcff", 1, "cannot be sent"),
         ("jobs show", 2, "See `cdlgan jobs show --help`"),
         ("train digits --steps \x1b[2Jmany", 2, "--steps"),
         ("trian", 2, "train"),
@@ -161,6 +164,20 @@ def test_ctrl_c_leaves_the_job_to_a_running_service_and_says_so(service, client,
         os.killpg(waiting.pid, signal.SIGINT)
         assert f"Job {id} is still queued" in waiting.stderr.read()
     assert (waiting.returncode, client.cancel(id).attempt) == (130, 0)
+
+
+@pytest.mark.parametrize("terminal", ["0", "1"])
+def test_a_bar_shows_a_jobs_text_as_text(trained, monkeypatch, capsys, terminal):
+    for name in ("TTY_COMPATIBLE", "TTY_INTERACTIVE"):
+        monkeypatch.setenv(name, terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    text = "[red]a[/blue] \x1b]0;title\a"
+    with Bar() as bar:
+        bar.follow(trained.model_copy(update={"status": "queued", "waiting": text}))
+        bar.follow(trained.model_copy(update={"warnings": [text]}))
+    out, err = capsys.readouterr()
+    assert not out and "\x1b]" not in err and ("\x1b[" in err) == (terminal == "1")
+    assert "warning: [red]a[/blue] \\x1b" in err and err.count("[red]a") > 1 and "100% 20/20" in err
 
 
 def test_a_damaged_download_leaves_the_earlier_file(service, client, trained, tmp_path):

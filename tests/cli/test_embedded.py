@@ -76,7 +76,7 @@ def test_no_service_is_started_on_a_shared_database(machine, command, tmp_path):
 
 def test_train_is_interrupted_and_resumed_by_the_same_line(machine, command, monkeypatch, tmp_path):
     folder = picture_folder(tmp_path / "My Photos", classes=" ")
-    line = ("train", ".", "--steps", 600, "--method", "plain", *SMALL, "--json")
+    line = ("train", ".", "--steps", 400, "--method", "plain", *SMALL, "--json")
     monkeypatch.setenv("CDLGAN_HOME", str(machine.home))
     monkeypatch.delenv("CDLGAN_URL", raising=False)
     monkeypatch.delenv("CDLGAN_TOKEN", raising=False)
@@ -99,11 +99,11 @@ def test_train_is_interrupted_and_resumed_by_the_same_line(machine, command, mon
     # Beside the pictures, where the next run will not take the grid for one of them.
     assert job["files"]["grid"] == str(tmp_path / id / "samples.png")
     assert Image.open(job["files"]["grid"]).mode == "RGB"
-    assert read_header(tmp_path / id / "generator.safetensors").step == 600
+    assert read_header(tmp_path / id / "generator.safetensors").step == 400
 
     logs = command(machine.environment, "jobs", "logs", id, "--json")
     starts = re.findall(r"from step (\d+)", json.dumps(logs.json))
-    assert starts[0] == "0" and 0 < int(starts[1]) < 600
+    assert starts[0] == "0" and 0 < int(starts[1]) < 400
 
 
 def test_demo_keeps_to_itself(machine, tmp_path):

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import tarfile
 import tempfile
 from pathlib import Path
@@ -9,9 +10,11 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from typer.main import get_command
 
 from cdlgan.errors import CdlganError
 from cdlgan_api.views import Dataset
+from cdlgan_cli.main import app
 from cdlgan_cli.output import plain
 from cdlgan_cli.overrides import overridden
 from cdlgan_cli.packing import Upload
@@ -93,3 +96,11 @@ def test_cheap_scoring_gives_way_to_what_the_user_chose(classes, chosen, expecte
 def test_results_are_not_saved_among_the_pictures(tmp_path):
     with pytest.raises(CdlganError, match="lies inside"):
         output_parent(tmp_path, tmp_path / "results")
+
+
+def test_the_manual_names_every_command():
+    manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
+    first_cells = [row.split(" | ")[0] for row in manual.splitlines() if row.startswith("| `")]
+    for name, command in get_command(app).commands.items():
+        cells = " ".join(cell for cell in first_cells if re.search(rf"`{name}\b", cell))
+        assert all(re.search(rf"\b{n}\b", cells) for n in (name, *getattr(command, "commands", ())))

@@ -93,7 +93,7 @@ def resume(
     wait: Wait = False,
     as_json: Json = False,
 ) -> None:
-    """Go on with a paused or failed job, or train a finished one further."""
+    """Go on with a paused or failed job, or train further."""
     from cdlgan_cli.session import printed_if_stopped
     from cdlgan_cli.showing import show_job
 
@@ -113,7 +113,7 @@ def cancel(job: JobId, as_json: Json = False) -> None:
 
 @app.command()
 def delete(job: JobId, as_json: Json = False) -> None:
-    """Delete a job that is not running, with its model and other files."""
+    """Delete a job that is not running, with all its files."""
     with connect() as session:
         session.delete_job(job)
     tell_deleted("job", job, as_json)
