@@ -17,7 +17,7 @@ from tests.core.helpers import dataset_of, noise, run, tiny_gan
 CASES = {
     **{method: {"method": method} for method in METHODS},
     "paper": {"recipe": "paper", "d_steps": 2},
-    "one twin": {"method": "cocd", "options": {"twin_every": 100}},
+    "one twin": {"options": {"twin_every": 100, "refresh_every": 100}},
 }
 
 

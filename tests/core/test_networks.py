@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -106,6 +108,22 @@ def two_steps(x, weight, bias, resample):
     return F.avg_pool2d(x, 2) if resample == "down" else x
 
 
+def assert_same_derivatives(fast, reference, shapes):
+    torch.manual_seed(0)
+    tensors = [torch.randn(shape) for shape in shapes]
+
+    def derivatives(convolve, dtype):
+        x, weight, bias = (tensor.to(dtype, copy=True).requires_grad_() for tensor in tensors)
+        y = convolve(x, weight, bias)
+        [slope] = torch.autograd.grad(y.square().sum(), x, create_graph=True)
+        return [y, slope, *torch.autograd.grad(slope.square().sum(), [x, weight, bias])]
+
+    for got, wanted in zip(
+        derivatives(fast, torch.float32), derivatives(reference, torch.float64), strict=True
+    ):
+        assert (got - wanted).norm() <= 1e-4 * wanted.norm()
+
+
 FORMS = [convolution.conv3x3, *([winograd.conv3x3] if winograd.AVAILABLE else [])]
 
 
@@ -121,25 +139,23 @@ FORMS = [convolution.conv3x3, *([winograd.conv3x3] if winograd.AVAILABLE else []
 def test_fast_convolutions_match_to_the_second_derivative(
     form, count, inputs, outputs, side, resample
 ):
-    torch.manual_seed(0)
-    tensors = [
-        torch.randn(count, inputs, side, side),
-        torch.randn(outputs, inputs, 3, 3),
-        torch.randn(outputs),
-    ]
+    shapes = (count, inputs, side, side), (outputs, inputs, 3, 3), (outputs,)
+    assert_same_derivatives(
+        partial(form, resample=resample), partial(two_steps, resample=resample), shapes
+    )
 
-    def derivatives(convolve, dtype):
-        x, weight, bias = (
-            tensor.to(dtype).requires_grad_() for tensor in map(torch.clone, tensors)
-        )
-        y = convolve(x, weight, bias, resample)
-        [slope] = torch.autograd.grad(y.square().sum(), x, create_graph=True)
-        return [y, slope, *torch.autograd.grad(slope.square().sum(), [x, weight, bias])]
 
-    for got, wanted in zip(
-        derivatives(form, torch.float32), derivatives(two_steps, torch.float64), strict=True
-    ):
-        assert (got - wanted).norm() <= 1e-4 * wanted.norm()
+@settings(max_examples=20)
+@given(features=st.integers(1, 20), channels=st.integers(1, 4), side=st.sampled_from([4, 6, 8]))
+def test_thin_convolutions_match_to_the_second_derivative(features, channels, side):
+    weight = (features, channels, 4, 4)
+    down, up = (partial(form, stride=2, padding=1) for form in (F.conv2d, F.conv_transpose2d))
+    assert_same_derivatives(
+        convolution.strided, down, [(3, channels, side, side), weight, (features,)]
+    )
+    assert_same_derivatives(
+        convolution.transposed, up, [(3, features, side, side), weight, (channels,)]
+    )
 
 
 @pytest.mark.skipif(not winograd.AVAILABLE, reason="needs oneDNN on x86")

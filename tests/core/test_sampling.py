@@ -72,4 +72,4 @@ def test_a_grid_shows_every_sample_in_reading_order(count, channels):
         (64, 64, channels), np.uint8
     )
     sheet = np.array(Image.open(io.BytesIO(grid_png(samples))).convert("L"))
-    assert sheet[::66, ::66].ravel()[:count].tolist() == list(range(count))
+    assert sheet[::70, ::70].ravel()[:count].tolist() == list(range(count))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 _SMALLEST_TILE = 64
-_GAP = 2
+_GAP = 6
 
 
 def png(pixels: NDArray[np.uint8]) -> bytes:

@@ -40,21 +40,16 @@ class Cocd(LossTerm):
         self.options = options
         self.every = 1 if options.siamese else options.twin_every
 
-    def _twinned(self, update: Update) -> slice:
-        """Counted along the global batch, so that the number of ranks changes nothing."""
-        return slice(-update.ranks.share(update.batch_size).start % self.every, None, self.every)
-
     def extra_latents(self, update: Update) -> dict[str, Extra]:
         if self.options.siamese or not update.trains_generator:
             return {}
-        return {"twin": Extra((1 + self.options.gamma) * update.latents[self._twinned(update)])}
+        return {"twin": Extra((1 + self.options.gamma) * update.latents[update.one_in(self.every)])}
 
     def generator_loss(self, update: Update) -> Tensor:
-        options, rows = self.options, self._twinned(update)
+        options, rows = self.options, update.one_in(self.every)
         latents, moved = update.latents[rows], update.extra_fakes["twin"] - update.fake[rows]
         ratios = vector_norm(moved, dim=(1, 2, 3)) / vector_norm(latents, dim=1).clamp_min(1e-12)
-        twins_per_rank = math.ceil(update.batch_size / self.every) / update.ranks.count
-        ratio = update.ranks.mean(ratios.sum()) / (options.gamma * twins_per_rank)
+        ratio = update.subset_mean(ratios, self.every) / options.gamma
         if options.cocd_form == "literal":
             return -options.cocd_weight * ratio
         in_rms_units = math.sqrt(latents.shape[1] / math.prod(moved.shape[1:]))
@@ -92,9 +87,7 @@ class Chcd(LossTerm):
         options = self.options
         if not options.chcd_g_weight:
             return None
-        real = update.earlier_real_features
-        if real is None or not options.reuse_real_features:
-            real = update.real_verdict().features
+        real = update.real_features(options.refresh_every)
         return options.chcd_g_weight * self._distance(
             update, real, options.chcd_g_law, options.chcd_g_scale
         )

@@ -3,10 +3,10 @@
 from torch import Tensor
 from torch.nn import functional as F
 
-from cdlgan.networks import winograd
+from cdlgan.networks import thin, winograd
 from cdlgan.networks.winograd import Resample
 
-__all__ = ["Resample", "conv1x1", "conv3x3"]
+__all__ = ["Resample", "conv1x1", "conv3x3", "strided", "transposed"]
 
 
 def _summed_over_shifts(weight: Tensor) -> Tensor:
@@ -32,3 +32,17 @@ def conv1x1(x: Tensor, weight: Tensor, bias: Tensor | None, resample: Resample) 
     """It commutes with resampling, so it runs on the small side."""
     x = F.conv2d(F.avg_pool2d(x, 2) if resample == "down" else x, weight, bias)
     return F.interpolate(x, scale_factor=2.0) if resample == "up" else x
+
+
+def strided(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if x.requires_grad and thin.suits(x, weight):
+        y: Tensor = thin.FromImage.apply(x, weight, bias)
+        return y
+    return F.conv2d(x, weight, bias, stride=2, padding=1)
+
+
+def transposed(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if thin.suits(x, weight):
+        y: Tensor = thin.ToImage.apply(x, weight)
+        return y if bias is None else y + bias[:, None, None]
+    return F.conv_transpose2d(x, weight, bias, 2, padding=1, output_padding=weight.shape[-1] % 2)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cdlgan.networks.convolution import Resample, conv1x1, conv3x3
+from cdlgan.networks.convolution import Resample, conv1x1, conv3x3, strided, transposed
 
 
 class Weighted(nn.Module):
@@ -80,7 +80,7 @@ class StridedConv(Weighted):
         super().__init__((outputs, inputs, size, size), bias=bias, spectral=spectral, gain=1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.conv2d(x, self.kernel(), self.bias, stride=2, padding=1)
+        return strided(x, self.kernel(), self.bias)
 
 
 class TransposedConv(Weighted):
@@ -91,8 +91,7 @@ class TransposedConv(Weighted):
         self.bias = nn.Parameter(torch.zeros(outputs)) if bias else None
 
     def forward(self, x: Tensor) -> Tensor:
-        odd = self.weight.shape[-1] % 2
-        return F.conv_transpose2d(x, self.weight, self.bias, 2, padding=1, output_padding=odd)
+        return transposed(x, self.weight, self.bias)
 
 
 class Projection(Linear):

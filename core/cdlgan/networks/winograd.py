@@ -56,11 +56,14 @@ def _transforms(resample: Resample) -> _Transforms:
     )
 
 
+def is_eager_float_on_cpu(x: Tensor) -> bool:
+    plain = not (torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling())
+    return plain and x.is_cpu and x.dtype == torch.float32
+
+
 def suits(x: Tensor, weight: Tensor, resample: Resample) -> bool:
     """By shape alone, never by timing, so that a resumed run takes the same path."""
-    if not (AVAILABLE and x.is_cpu and x.dtype == torch.float32):
-        return False
-    if torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling():
+    if not (AVAILABLE and is_eager_float_on_cpu(x)):
         return False
     side = x.shape[-1] * (2 if resample == "up" else 1)
     outputs, inputs = weight.shape[:2]

@@ -23,7 +23,7 @@ def refuse(field: str, message: str) -> NoReturn:
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:
-    return next(iter(difflib.get_close_matches(word[:100].lower(), known, n=1)), None)
+    return next(iter(difflib.get_close_matches(word[:100].lower(), known, n=1, cutoff=0.7)), None)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -46,12 +46,22 @@ RECIPES: dict[str, dict[str, Any]] = {
         "method": "plain",
         "model": {"backbone": "mlp"},
         "loss": "non-saturating",
-        "optimizer": {"g_lr": 5e-4, "d_lr": 5e-4, "betas": (0.5, 0.999)},
-        "steps": 10_000,
-        "batch_size": 256,
+        # With so long a memory, Adam's steps shrink as the gradients do, and the players settle.
+        "optimizer": {"g_lr": 5e-4, "d_lr": 5e-4, "betas": (0.0, 0.99999)},
+        "steps": 12_000,
+        "batch_size": 128,
         "d_steps": 1,
-        "ema": None,
+        "ema": 0.999,
     },
+}
+
+# Sum pooling makes features so large that ChCD at full scale trains D to shrink them to nothing.
+_SUM_POOLED = {"options": {"chcd_d_scale": 0.05}}
+
+# Where a recipe differs for a backbone.
+ADJUSTMENTS: dict[tuple[str, str], dict[str, Any]] = {
+    ("default", "sngan"): _SUM_POOLED,
+    ("default", "adain"): _SUM_POOLED,
 }
 
 # What each backbone is unless the spec or the method says otherwise.

@@ -18,7 +18,7 @@ from cdlgan.specs.base import (
 )
 from cdlgan.specs.methods import METHODS, MethodOptions
 from cdlgan.specs.names import GAUSSIAN, DatasetReference
-from cdlgan.specs.recipes import BACKBONES, RECIPES
+from cdlgan.specs.recipes import ADJUSTMENTS, BACKBONES, RECIPES
 from cdlgan.specs.scoring import Evaluation, scoring_defaults
 
 MAX_STEPS = 100_000_000
@@ -77,6 +77,8 @@ class ModelSpec(Spec):
     def _batch_norm_exists(self) -> Self:
         if self.d_batch_norm and not BACKBONES[self.backbone].get("d_batch_norm"):
             refuse("d_batch_norm", f"The D of {self.backbone} has no BatchNorm. Use unrolled.")
+        if self.backbone == "mlp" and self.latent != 1:
+            refuse("latent", "mlp turns one number into another. Set it to 1.")
         return self
 
 
@@ -144,7 +146,9 @@ class TrainSpec(Spec):
             return given
         usual = "toy" if plain_spelling(given.get("dataset")) == GAUSSIAN else "default"
         recipe_name = choose("recipe", given.get("recipe", usual), RECIPES)
-        recipe = RECIPES[recipe_name]
+        recipe, model = RECIPES[recipe_name], given.get("model")
+        backbone = str(plain_spelling(model.get("backbone"))) if isinstance(model, Mapping) else ""
+        recipe = merge(recipe, ADJUSTMENTS.get((recipe_name, backbone), {}))
         method_name = choose("method", given.get("method", recipe["method"]), METHODS)
         method = METHODS[method_name]
         options = {

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 
 from cdlgan.formats.checkpoint import DataShape
 from cdlgan.formats.dataset import Images
@@ -19,6 +18,7 @@ from cdlgan.seeds import seeded_initialisation
 from cdlgan.specs.train import TrainSpec
 from cdlgan.tensors import from_pixels
 from cdlgan.training.batches import Batches
+from cdlgan.training.ddp import replicated
 from cdlgan.training.optimizer import Optimizer
 
 Losses = dict[str, Tensor]
@@ -94,19 +94,12 @@ class Gan(nn.Module):
         self.d_optimizer = Optimizer(trainable, spec.optimizer)
         self.g_optimizer = Optimizer(dict(self.generator.named_parameters()), spec.optimizer)
         self.objectives = {
-            "d": self._replicated(Objective(self.d_optimizer, terms)),
-            "g": self._replicated(Objective(self.g_optimizer, terms)),
+            "d": replicated(Objective(self.d_optimizer, terms), ranks),
+            "g": replicated(Objective(self.g_optimizer, terms), ranks),
         }
         self.batches = Batches(images, spec, ranks)
         draws = Draws(spec.seed, ranks.device)
         self.arena = Arena(spec, self.generator, self.discriminator, draws, ranks, bfloat16)
-
-    def _replicated(self, objective: Objective) -> Callable[[Update], Losses]:
-        if self.ranks.count == 1:
-            return objective
-        # Looking for unused parameters also stops DDP from rebuilding its buckets after the first
-        # step, which would change the order of sums in a resumed run.
-        return DistributedDataParallel(objective, find_unused_parameters=True)
 
     def step(self, step: int, updates: Callable[[], Losses] | None = None) -> Losses:
         """Takes the step after `step` finished ones. `updates` may replay a capture of them."""
@@ -138,7 +131,7 @@ class Gan(nn.Module):
         return d_losses | g_losses
 
     def _minimise(self, player: str, update: Update, optimizer: Optimizer) -> Losses:
-        losses = self.objectives[player](update)
+        losses: Losses = self.objectives[player](update)
         losses[f"{player}_loss"].backward()
         optimizer.step()
         return {name: loss.detach() for name, loss in losses.items()}
