@@ -38,6 +38,7 @@ def test_up_makes_a_private_key_and_leaves_no_process(tmp_path, number):
         assert token_file.read_text().strip() not in service.logs()
 
 
+@pytest.mark.filterwarnings("ignore:The ``noload`` loader")  # Inside kombu.
 def test_a_message_wakes_a_listener(backend, tmp_path):
     with Service(tmp_path, backend) as service:
         service.home.mkdir()

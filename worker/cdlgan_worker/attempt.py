@@ -92,7 +92,12 @@ class Attempt(threading.Thread):
     def run(self) -> None:
         logger.info("%s: attempt %d starts.", self._job.id, self.lease.attempt)
         ending = self._attempt()
-        logger.info("%s: %s. %s", self._job.id, ending.kind, ending.reason or "")
+        if self._link.cut.is_set():
+            logger.info(
+                "%s: attempt %d is no longer this worker's.", self._job.id, self.lease.attempt
+            )
+        else:
+            logger.info("%s: %s. %s", self._job.id, ending.kind, ending.reason or "")
         if ending.reason:
             self._publisher.log(ending.reason)
         with suppress(Exception):
