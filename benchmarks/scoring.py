@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -34,6 +35,15 @@ class Pictures(TorchDataset[torch.Tensor]):
         return self.pixels[index]
 
 
+def _their_best(device: str) -> dict[str, Any]:
+    """On a CPU its default batch of 64 and its loader processes would only slow it down."""
+    return {
+        "batch_size": 64 if device == "cuda" else 4,
+        "cuda": device == "cuda",
+        "save_cpu_ram": device == "cpu",
+    }
+
+
 def our_features(weights: Path, count: int, device: str) -> Work:
     os.environ[inception.WEIGHTS_VARIABLE] = str(weights)
     images, ranks = noise(32, count), Ranks(pick_device(device))
@@ -53,7 +63,9 @@ def their_features(weights: Path, count: int, device: str) -> Work:
         feature_extractor_weights_path=str(weights),
         verbose=False,
     )
-    return lambda: get_featuresdict_from_dataset(pictures, extractor, 64, cuda, False, False)
+    return lambda: get_featuresdict_from_dataset(
+        pictures, extractor, verbose=False, **_their_best(device)
+    )
 
 
 def our_fid(weights: Path, count: int, device: str) -> Work:
@@ -79,7 +91,7 @@ def their_fid(weights: Path, count: int, device: str) -> Work:
     from torch_fidelity import calculate_metrics
 
     fake, real = Pictures(noise(32, count, channels=1)), Pictures(noise(32, count))
-    options = {"feature_extractor_weights_path": str(weights), "cuda": device == "cuda"}
+    options = {"feature_extractor_weights_path": str(weights), **_their_best(device)}
     return lambda: print(
         "torch-fidelity:",
         calculate_metrics(

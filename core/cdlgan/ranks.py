@@ -9,16 +9,22 @@ from torch import Tensor
 T = TypeVar("T")
 
 
+def _stacked(local: Tensor) -> Tensor:
+    """For small tensors, gathering takes half the round trips of reducing."""
+    everyone = local.new_empty((dist.get_world_size(), *local.shape))
+    dist.all_gather(list(everyone), local.contiguous())
+    return everyone
+
+
 class _MeanOverRanks(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, local: Tensor) -> Tensor:
-        total = local.clone(memory_format=torch.contiguous_format)
-        dist.all_reduce(total)
-        return total / dist.get_world_size()
+    def forward(ctx: Any, local: Tensor, alike: bool) -> Tensor:
+        ctx.alike = alike
+        return _stacked(local).mean(0)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Any:
-        return _MeanOverRanks.apply(gradient)
+        return gradient if ctx.alike else _MeanOverRanks.apply(gradient, False), None
 
 
 class Ranks:
@@ -37,17 +43,24 @@ class Ranks:
         local = size // self.count
         return slice(self.index * local, (self.index + 1) * local)
 
-    def mean(self, local: Tensor) -> Tensor:
-        """The mean over ranks. Gradients flow back to every rank."""
-        return local if self.count == 1 else _MeanOverRanks.apply(local)
+    def mean(self, local: Tensor, *, alike: bool = False) -> Tensor:
+        """The mean over ranks. Gradients flow back to every rank.
+
+        `alike` promises that all ranks go on to compute the same loss from it, with nothing of
+        their own. Their gradients are then equal already, and are not exchanged.
+        """
+        return local if self.count == 1 else _MeanOverRanks.apply(local, alike)
+
+    def stack(self, local: Tensor) -> Tensor:
+        """Every rank's tensor, in rank order, with no gradient."""
+        return local.detach()[None] if self.count == 1 else _stacked(local.detach())
 
     def largest(self, *numbers: int) -> list[int]:
         """Each number's maximum over ranks: how ranks agree on what to do next."""
         if self.count == 1:
             return list(numbers)
-        agreed = torch.tensor(numbers, dtype=torch.int64, device=self.device)
-        dist.all_reduce(agreed, dist.ReduceOp.MAX)
-        return agreed.tolist()
+        local = torch.tensor(numbers, dtype=torch.int64, device=self.device)
+        return _stacked(local).amax(0).tolist()
 
     def gather(self, local: T) -> list[T]:
         """Every rank's value, in rank order."""

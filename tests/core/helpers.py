@@ -37,10 +37,14 @@ def tiny_spec(**fields):
     return validate(TrainSpec, merge(TINY, {"resources": {"device": "cpu"}}, fields))
 
 
-def tiny_gan(images=None, device="cpu", **fields):
+def tiny_gan(images=None, device="cpu", extra_terms=(), **fields):
     spec = tiny_spec(**fields)
     return Gan(
-        spec, images or noise(), Ranks(torch.device(device)), bfloat16=spec.precision == "bfloat16"
+        spec,
+        images or noise(),
+        Ranks(torch.device(device)),
+        bfloat16=spec.precision == "bfloat16",
+        extra_terms=extra_terms,
     )
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
+from cdlgan import LossTerm
 from cdlgan.ranks import Ranks
 from cdlgan.scores import evaluate
 from cdlgan.specs import EvaluateSpec
@@ -14,10 +15,19 @@ from cdlgan.specs.methods import METHODS
 from cdlgan.tensors import tensors_sha256
 from tests.core.helpers import dataset_of, noise, run, tiny_gan
 
+
+class Centred(LossTerm):
+    """It mixes a global mean with each rank's own samples, so ranks must exchange gradients."""
+
+    def generator_loss(self, update):
+        return 10 * (update.fake - update.batch_mean(update.fake) - 0.3).pow(4).mean()
+
+
 CASES = {
     **{method: {"method": method} for method in METHODS},
     "paper": {"recipe": "paper", "d_steps": 2},
-    "one twin": {"options": {"twin_every": 100, "refresh_every": 100}},
+    "one twin": {"method": "cocd", "options": {"twin_every": 100}},
+    "own term": {"method": "plain", "extra_terms": [Centred()]},
 }
 
 

@@ -44,8 +44,8 @@ class Case:
             m.weight.detach().double().numpy() for m in (g[0], body[1], d.head)
         )
         real = torch.rand(N, 3, SIDE, SIDE) * 2 - 1 if real is None else real
-        self.arena = Arena(spec, g, d, Draws(0, CPU), Ranks(CPU), bfloat16=False)
-        self.update = Update(self.arena, int(player == "g"), real, None)
+        arena = Arena(spec, g, d, Draws(0, CPU), Ranks(CPU), bfloat16=False)
+        self.update = Update(arena, int(player == "g"), real)
         self.objective = Objective(
             Optimizer(dict(g.named_parameters()), spec.optimizer), self.terms
         )
@@ -143,20 +143,6 @@ def test_chcd_on_g():
     real = c.features(c.real)
     t = c.drawn("chcd", FEATURES, 64) / np.sqrt(real.var(0).sum())
     c.check("g_chcd", 7 * psi_distance(real, c.features(c.fake), t))
-
-
-def test_chcd_on_g_corrects_stale_features_by_the_drift_of_a_few():
-    c = Case("d", method="chcd", options={"refresh_every": 5})
-    c.objective(c.update)
-    stale, layer = c.features(c.real), c.arena.discriminator.body[1]
-    layer.weight.data += 0.01 * torch.randn_like(layer.weight)
-    c.B = layer.weight.detach().double().numpy()
-    c.update = Update(c.arena, 1, c.update.real, c.update)
-    real = stale + (c.features(c.real) - stale)[::5].mean(0)
-    t = c.drawn("chcd", FEATURES, 64) / np.sqrt(real.var(0).sum())
-    c.check(
-        "g_chcd", 10 * psi_distance(real, c.features(c.G(c.update.latents.double().numpy())), t)
-    )
 
 
 def test_chcd_on_g_scales_to_the_fakes_when_the_reals_are_identical():

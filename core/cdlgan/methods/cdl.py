@@ -40,16 +40,21 @@ class Cocd(LossTerm):
         self.options = options
         self.every = 1 if options.siamese else options.twin_every
 
+    def _twinned(self, update: Update) -> slice:
+        """Counted along the global batch, so that the number of ranks changes nothing."""
+        return slice(-update.ranks.share(update.batch_size).start % self.every, None, self.every)
+
     def extra_latents(self, update: Update) -> dict[str, Extra]:
         if self.options.siamese or not update.trains_generator:
             return {}
-        return {"twin": Extra((1 + self.options.gamma) * update.latents[update.one_in(self.every)])}
+        return {"twin": Extra((1 + self.options.gamma) * update.latents[self._twinned(update)])}
 
     def generator_loss(self, update: Update) -> Tensor:
-        options, rows = self.options, update.one_in(self.every)
+        options, rows = self.options, self._twinned(update)
         latents, moved = update.latents[rows], update.extra_fakes["twin"] - update.fake[rows]
         ratios = vector_norm(moved, dim=(1, 2, 3)) / vector_norm(latents, dim=1).clamp_min(1e-12)
-        ratio = update.subset_mean(ratios, self.every) / options.gamma
+        twins_per_rank = math.ceil(update.batch_size / self.every) / update.ranks.count
+        ratio = update.ranks.mean(ratios.sum(), alike=True) / (options.gamma * twins_per_rank)
         if options.cocd_form == "literal":
             return -options.cocd_weight * ratio
         in_rms_units = math.sqrt(latents.shape[1] / math.prod(moved.shape[1:]))
@@ -61,7 +66,7 @@ def characteristic_distance(
 ) -> Tensor:
     """The mean of |ψ_real(t) − ψ_fake(t)|² over the columns t, summed over batches of fakes."""
     phases = torch.stack([values @ frequencies for values in (real, *fakes)], dim=1)
-    psi = update.batch_mean(torch.cat([phases.cos(), phases.sin()], dim=2))
+    psi = update.batch_mean(torch.cat([phases.cos(), phases.sin()], dim=2), alike=True)
     return (psi[1:] - psi[:1]).square().sum() / frequencies.shape[1]
 
 
@@ -87,7 +92,7 @@ class Chcd(LossTerm):
         options = self.options
         if not options.chcd_g_weight:
             return None
-        real = update.real_features(options.refresh_every)
+        real = update.real_verdict().features
         return options.chcd_g_weight * self._distance(
             update, real, options.chcd_g_law, options.chcd_g_scale
         )
@@ -104,8 +109,13 @@ class Chcd(LossTerm):
 
 
 def _total_variance(update: Update, real: Tensor, fake: Tensor) -> Tensor:
-    offsets = torch.stack([real.detach(), fake.detach()], dim=1) - update.batch_mean(real.detach())
-    of_real, of_fake = update.batch_mean(offsets.square().sum(2)).unbind()
+    """Ranks exchange only their means and their own variances, in one message."""
+    both = torch.stack([real.detach(), fake.detach()])
+    means = both.mean(1)
+    within = (both - means[:, None]).square().sum((1, 2)) / len(real)
+    gathered = update.ranks.stack(torch.cat([means, within[:, None]], dim=1))
+    offsets = gathered[..., :-1] - gathered[:, 0, :-1].mean(0)
+    of_real, of_fake = (gathered[..., -1] + offsets.square().sum(2)).mean(0).unbind()
     return of_real.maximum(VARIANCE_FLOOR * of_fake).clamp_min(1e-8)
 
 

@@ -30,7 +30,7 @@ class Cfd(LossTerm):
         scales = self.log_scales.exp()
         frequencies = scales * update.draw("cfd", self.critic_outputs, self.options.frequencies)
         distance = characteristic_distance(update, real, [fake], frequencies) / scales.norm()
-        misranking = update.batch_mean(fake - real).relu().mean()
+        misranking = update.batch_mean(fake - real, alike=True).relu().mean()
         # The square root has no slope at zero.
         return (distance + 1e-12).sqrt() - self.options.ranking_weight * misranking  # type: ignore[no-any-return]
 

@@ -1,5 +1,6 @@
 """Mao et al., "Mode Seeking Generative Adversarial Networks for Diverse Image Synthesis"."""
 
+import torch
 from torch import Tensor
 
 from cdlgan.formats.checkpoint import DataShape
@@ -22,8 +23,12 @@ class ModeSeeking(LossTerm):
         return {"other": Extra(update.draw_latents("other"))} if update.trains_generator else {}
 
     def generator_loss(self, update: Update) -> Tensor:
-        images = update.ranks.mean((update.fake - update.extra_fakes["other"]).abs().mean())
-        latents = update.ranks.mean((update.latents - update.draw_latents("other")).abs().mean())
+        apart = (
+            update.fake - update.extra_fakes["other"],
+            update.latents - update.draw_latents("other"),
+        )
+        local = torch.stack([difference.abs().mean() for difference in apart])
+        images, latents = update.ranks.mean(local, alike=True).unbind()
         return self.weight / (images / latents + 1e-5)
 
 

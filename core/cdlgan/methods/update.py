@@ -44,14 +44,13 @@ class Update:
     fake_verdicts: list[Verdict]
     """D on `fake`, then on each judged extra."""
 
-    def __init__(self, arena: Arena, substep: int, real: Tensor, previous: "Update | None") -> None:
+    def __init__(self, arena: Arena, substep: int, real: Tensor) -> None:
         self._arena, self._substep = arena, substep
         self._real_verdict: Verdict | None = None
         self.ranks, self.batch_size = arena.ranks, arena.spec.batch_size
         self.trains_generator = substep == arena.spec.d_steps
         self.real = real
         """In G's update, the reals of D's last one."""
-        self._stale_real_features = previous.real_verdict().features.detach() if previous else None
         self.latents = self.draw_latents("latents")
 
     def draw(self, purpose: str, *shape: int, fill: Fill = normal) -> Tensor:
@@ -67,30 +66,12 @@ class Update:
         model = self._arena.spec.model
         return self.draw_per_sample(purpose, model.latent, fill=partial(fill_latents, model))
 
-    def batch_mean(self, values: Tensor) -> Tensor:
-        """The mean over the global batch. Use it for a statistic inside anything nonlinear."""
-        return self.ranks.mean(values.mean(0))
+    def batch_mean(self, values: Tensor, *, alike: bool = False) -> Tensor:
+        """The mean over the global batch. Use it for a statistic inside anything nonlinear.
 
-    def one_in(self, every: int) -> slice:
-        """This rank's rows among every `every`th of the global batch. It may have none."""
-        return slice(-self.ranks.share(self.batch_size).start % every, None, every)
-
-    def subset_mean(self, values: Tensor, every: int) -> Tensor:
-        """`batch_mean` for values of the rows `one_in(every)`."""
-        return self.ranks.mean(values.sum(0)) * (self.ranks.count / -(-self.batch_size // every))
-
-    def real_features(self, refresh_every: int) -> Tensor:
-        """An estimate for G's update that saves most of a pass through D.
-
-        D's last update computed them, and has since changed its weights. A few reals are judged
-        again, and their mean change is added to all. Without that, samples come out worse.
+        See `Ranks.mean` for `alike`.
         """
-        stale = self._stale_real_features
-        if stale is None or refresh_every == 1 or self._arena.discriminator.mixes_samples:
-            return self.real_verdict().features
-        rows = self.one_in(refresh_every)
-        [fresh] = self.judge(self.real[rows])
-        return stale + self.subset_mean(fresh.features - stale[rows], refresh_every)
+        return self.ranks.mean(values.mean(0), alike=alike)
 
     def run_networks(self, extras: dict[str, Extra]) -> None:
         latents = [self.latents, *(extra.latents for extra in extras.values())]

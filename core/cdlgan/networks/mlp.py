@@ -1,6 +1,5 @@
 """The one-dimensional teaching GAN. A number travels as an image of one pixel."""
 
-
 import torch
 from torch import Tensor, nn
 

@@ -47,10 +47,10 @@ class Residual(nn.Module):
         self.slope, self.reads_image = slope, reads_image
 
     def forward(self, x: Tensor, *style: Tensor) -> Tensor:
-        h: Tensor = self.norm1(x, *style) if self.norm1 else x
+        h = self.norm1(x, *style) if self.norm1 else x
         if not self.reads_image:
             h = activate(h, self.slope, inplace=h is not x)
         h = self.conv1(h)
         h = self.norm2(h, *style) if self.norm2 else h
-        h = self.conv2(activate(h, self.slope, inplace=True))
-        return h.add_(self.shortcut(x))
+        residual: Tensor = self.conv2(activate(h, self.slope, inplace=True))
+        return residual.add_(self.shortcut(x))

@@ -47,8 +47,6 @@ class ChcdOptions(TwinOptions):
     """The law of G's frequencies."""
     chcd_g_scale: Number = Field(default=1, gt=0, le=1e6)
     """Multiplies G's frequencies."""
-    refresh_every: Integer = Field(default=8, ge=1, le=4096)
-    """For G's ChCD, one real in this many passes through D again. 1 is exact, and slower."""
 
 
 class CdlOptions(CocdOptions, ChcdOptions):

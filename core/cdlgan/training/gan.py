@@ -122,10 +122,10 @@ class Gan(nn.Module):
     def updates(self) -> Losses:
         """D's updates, then G's. They read only fixed buffers, and never wait for the device."""
         for substep, pixels in enumerate(self.batches.pixels):
-            update = Update(self.arena, substep, from_pixels(pixels), None)
+            update = Update(self.arena, substep, from_pixels(pixels))
             d_losses = self._minimise("d", update, self.d_optimizer)
         self.d_optimizer.track_gradients(False)
-        update = Update(self.arena, self.spec.d_steps, update.real, update)
+        update = Update(self.arena, self.spec.d_steps, update.real)
         g_losses = self._minimise("g", update, self.g_optimizer)
         self.d_optimizer.track_gradients(True)
         return d_losses | g_losses
