@@ -1,9 +1,9 @@
 # The API, and workers without a GPU.
 FROM python:3.11-slim
 
-# PyPI's torch would bring several gigabytes of CUDA.
-ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
-RUN pip install --no-cache-dir --index-url "$TORCH_INDEX" torch torchvision
+# Name PyTorch's index of CPU builds, and the image is several gigabytes smaller.
+ARG TORCH_INDEX
+RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch torchvision
 
 COPY pyproject.toml README.md LICENSE /src/
 COPY core /src/core

@@ -65,5 +65,5 @@ def sampling(count: int, device: str) -> Work:
         history=History(),
         resumable=False,
     )
-    model = Model(header, gan.generator.state_dict(), gan.ranks.device)
+    model = Model(header, gan.ranks.device)
     return lambda: model.sample(count)

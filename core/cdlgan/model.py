@@ -25,31 +25,26 @@ _CALIBRATION_SAMPLES = 512
 
 
 class Model:
-    def __init__(self, header: Header, tensors: Mapping[str, Tensor], device: torch.device) -> None:
+    def __init__(self, header: Header, device: torch.device) -> None:
+        """With initial weights. `load_model` gives a trained one."""
         self.header, self.device = header, device
         with seeded_initialisation():
             self.generator = build_generator(header.spec.model, header.shape)
         """Latents in, N × C × H × W in [−1, 1] out."""
-        self.generator.load_state_dict(tensors)
         self.generator.to(device).eval().requires_grad_(False)
         # Always whole batches of one size, so that a sample does not depend on the count.
         self.batch_size = {1: 4096, 128: 32, 256: 16}.get(header.shape.resolution, 64)
 
-    @classmethod
-    def calibrated(
-        cls, header: Header, tensors: Mapping[str, Tensor], device: torch.device
-    ) -> Self:
-        """From weights in training, with BatchNorm statistics estimated from fixed latents."""
-        model = cls(header, tensors, device)
-        norms = [part for part in model.generator.modules() if isinstance(part, nn.BatchNorm2d)]
+    def calibrate(self) -> None:
+        """Estimates BatchNorm's statistics for the current weights, from fixed latents."""
+        norms = [part for part in self.generator.modules() if isinstance(part, nn.BatchNorm2d)]
         for norm in norms:
             norm.reset_running_stats()
             norm.momentum = None
             norm.train()
-        for index in range(_CALIBRATION_SAMPLES // model.batch_size if norms else 0):
-            model.generator(model._latents("calibration", index))
-        model.generator.eval()
-        return model
+        for index in range(_CALIBRATION_SAMPLES // self.batch_size if norms else 0):
+            self.generator(self._latents("calibration", index))
+        self.generator.eval()
 
     def _latents(self, *purpose: int | str) -> Tensor:
         model = self.header.spec.model
@@ -91,5 +86,8 @@ def load_model(path: str | Path, device: str = "auto") -> Model:
     with safe_open(path, "pt") as file:
         names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
         tensors = {name.removeprefix(prefix): file.get_tensor(name) for name in names}
-    build = Model.calibrated if header.resumable else Model
-    return build(header, tensors, pick_device(device))
+    model = Model(header, pick_device(device))
+    model.generator.load_state_dict(tensors)
+    if header.resumable:
+        model.calibrate()
+    return model

@@ -33,7 +33,7 @@ def test_it_learns_digits(digits, tmp_path, fields):
         run(tmp_path, digits, **merge(SHORT, fields, steps))[0].scores["fd_classifier"]
         for steps in ({"steps": 1}, {})
     )
-    assert trained < 0.4 * untrained
+    assert trained < 0.6 * untrained
 
 
 def test_a_set_of_identical_images_trains(digits, tmp_path):

@@ -78,7 +78,7 @@ def test_a_run_stopped_while_scoring_scores_that_step_when_resumed(digits, tmp_p
         tmp_path,
         digits,
         evaluation=SCORED,
-        stop=lambda trainer: trainer.step == 6 and trainer._model,
+        stop=lambda trainer: trainer._model_step == 6,
     )
     assert (stopped.finished, stopped.step, stopped.scores) == (False, 6, {})
     resumed, _ = run(

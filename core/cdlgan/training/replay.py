@@ -61,15 +61,17 @@ def verified_replay(gan: Gan, step: int, record: Recorder = record_cuda_graph) -
         return losses, torch.cat([weight.detach().flatten() for weight in weights]) - start
 
     try:
+        (losses, change), (_, change_again) = trial(None), trial(None)
         gan.step(step + 1)
         replay = record(gan.updates)
-        (losses, change), (replayed_losses, replayed_change) = trial(None), trial(replay)
+        replayed_losses, replayed_change = trial(replay)
     except RuntimeError as error:
         raise ReplayError(f"it could not be recorded ({error})") from error
     finally:
         restore()
-    # Atomic sums make even two eager steps differ a little.
-    same_losses = torch.allclose(replayed_losses, losses, rtol=0.02, atol=0.02)
-    if not (same_losses and (replayed_change - change).norm() <= 0.25 * change.norm()):
+    # Atomic sums make even two eager steps differ. Another batch would differ by about 1.
+    rounding, difference = (float((other - change).norm() / change.norm()) for other in (change_again, replayed_change))
+    same_losses = torch.allclose(replayed_losses, losses, rtol=0.05, atol=0.05)
+    if not (same_losses and difference <= min(0.1 + 2 * rounding, 0.6)):
         raise ReplayError("its replay did not match the eager step")
     return replay

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from cdlgan.data.stacked import stored_behind
@@ -81,7 +82,8 @@ class Trainer:
         if resume:
             header = restore(self.gan, resume, dataset.info.sha256)
             self.step, self.history = header.step, header.history
-        self._model: Model | None = None
+        self._model = Model(self._header(resumable=False), self.ranks.device)
+        self._model_step: int | None = None
 
     def run(self) -> events.TrainResult:
         device = describe(self.ranks.device)
@@ -168,7 +170,6 @@ class Trainer:
         table = self.ranks.mean(torch.stack(rows)).cpu()
         seconds = time.perf_counter() - started
         self.history.train_seconds += seconds
-        self._model = None
         for row in table.tolist():
             self.step += 1
             values = dict(zip(losses, row, strict=True))
@@ -213,10 +214,11 @@ class Trainer:
 
     def model(self) -> Model:
         """The model that the current weights give."""
-        if self._model is None:
-            self._model = Model.calibrated(
-                self._header(resumable=False), self.gan.sampled.state_dict(), self.ranks.device
-            )
+        self._model.header = self._header(resumable=False)
+        if self._model_step != self.step:
+            self._model.generator.load_state_dict(self.gan.sampled.state_dict())
+            self._model.calibrate()
+            self._model_step = self.step
         return self._model
 
     def _header(self, *, resumable: bool) -> Header:
@@ -229,26 +231,25 @@ class Trainer:
             resumable=resumable,
         )
 
-    def _finite_snapshot(self, module: torch.nn.Module) -> dict[str, torch.Tensor]:
-        tensors = snapshot(module)
-        for name, tensor in tensors.items():
-            if not tensor.isfinite().all():
-                raise DivergedError(self.step, f"{name} is not finite")
-        return tensors
-
     def _write_checkpoint(self) -> None:
         if self.ranks.is_first and self.step:
             path = self.folder / f"checkpoint-{self.step:08d}.safetensors"
             best = self.history.best_step == self.step
             event = events.FileWritten(role="checkpoint", step=self.step, path=path, best=best)
-            tensors, header = self._finite_snapshot(self.gan), self._header(resumable=True)
-            self.outbox.write(event, partial(save_tensors, tensors=tensors, header=header))
+            self.outbox.write(event, partial(_save_if_finite, snapshot(self.gan), self._header(resumable=True)))
 
     def _write_model(self) -> str:
         model = self.model()
-        model.header = self._header(resumable=False)
-        tensors = self._finite_snapshot(model.generator)
+        tensors = snapshot(model.generator)
         if self.ranks.is_first:
             event = events.FileWritten(role="model", step=self.step, path=self.folder / MODEL_FILE)
-            self.outbox.write(event, partial(save_tensors, tensors=tensors, header=model.header))
+            self.outbox.write(event, partial(_save_if_finite, tensors, model.header))
         return tensors_sha256(tensors)
+
+
+def _save_if_finite(tensors: dict[str, torch.Tensor], header: Header, path: Path) -> None:
+    for name, tensor in tensors.items():
+        # NumPy's check starts no threads to compete with the training step's.
+        if not np.isfinite(tensor.numpy()).all():
+            raise DivergedError(header.step, f"{name} is not finite")
+    save_tensors(path, tensors, header)
