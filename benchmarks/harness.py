@@ -45,7 +45,7 @@ def interleave(contestants: Mapping[str, Contestant], rounds: int, warmups: int 
         return times
     finally:
         for process in processes:
-            process.kill()
+            process.terminate()
             process.join()
 
 

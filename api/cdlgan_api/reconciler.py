@@ -10,7 +10,8 @@ from cdlgan_store.database import DATABASE_AWAY
 from cdlgan_store.objects import StorageError
 from cdlgan_store.store import Store
 
-_PERIOD_SECONDS = 1
+# Every look takes a core from training on the same machine, and holds up all its threads.
+_LONGEST_PERIOD_SECONDS = 3
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ def _requeue(store: Store) -> None:
 
 def _forever(chore: Callable[[Store], None], store: Store) -> None:
     while True:
-        time.sleep(_PERIOD_SECONDS)
+        time.sleep(min(store.settings.lease_seconds / 4, _LONGEST_PERIOD_SECONDS))
         try:
             chore(store)
         except (StorageError, *DATABASE_AWAY) as error:

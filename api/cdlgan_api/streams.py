@@ -14,7 +14,7 @@ from cdlgan_store.states import UNFINISHED
 from cdlgan_store.tables import Job, JobEvent
 
 KEEP_ALIVE_SECONDS = 10
-_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.5
 _BATCH = 500
 
 

@@ -2,9 +2,9 @@
 
 import io
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,13 +15,16 @@ from torch import Tensor, nn
 
 from cdlgan.device import pick_device
 from cdlgan.errors import DivergedError
-from cdlgan.formats.checkpoint import Header, read_header
+from cdlgan.formats.checkpoint import Header, read_header, sampled_generator
 from cdlgan.formats.pictures import grid_png
 from cdlgan.networks import build_generator, fill_latents
 from cdlgan.seeds import seeded, seeded_initialisation
+from cdlgan.specs.fit import labels_of
 from cdlgan.tensors import save_tensors, snapshot, to_pixels
 
 _CALIBRATION_SAMPLES = 512
+
+Classes = Sequence[str | int]
 
 
 class Model:
@@ -30,7 +33,7 @@ class Model:
         self.header, self.device = header, device
         with seeded_initialisation():
             self.generator = build_generator(header.spec.model, header.shape)
-        """Latents in, N × C × H × W in [−1, 1] out."""
+        """Latents, and labels if it is conditional, in; N × C × H × W in [−1, 1] out."""
         self.generator.to(device).eval().requires_grad_(False)
         # Always whole batches of one size, so that a sample does not depend on the count.
         self.batch_size = {1: 4096, 128: 32, 256: 16}.get(header.shape.resolution, 64)
@@ -43,35 +46,50 @@ class Model:
             norm.momentum = None
             norm.train()
         for index in range(_CALIBRATION_SAMPLES // self.batch_size if norms else 0):
-            self.generator(self._latents("calibration", index))
+            self.generator(*self._inputs(("calibration", index)))
         self.generator.eval()
 
-    def _latents(self, *purpose: int | str) -> Tensor:
-        model = self.header.spec.model
-        latents = torch.empty(self.batch_size, model.latent)
-        return fill_latents(model, latents, seeded(*purpose)).to(self.device)
+    def _inputs(self, purpose: tuple[int | str, ...], labels: Tensor | None = None) -> list[Tensor]:
+        model, sizes, random = (
+            self.header.spec.model,
+            self.header.shape.class_sizes,
+            seeded(*purpose),
+        )
+        inputs = [fill_latents(model, torch.empty(self.batch_size, model.latent), random)]
+        if sizes and labels is None:
+            labels = torch.multinomial(
+                torch.tensor(sizes, dtype=torch.float64), self.batch_size, True, generator=random
+            )
+        inputs += [] if labels is None else [labels]
+        return [tensor.to(self.device) for tensor in inputs]
 
-    def batch(self, seed: int, index: int) -> Tensor:
+    def batch(self, seed: int, index: int, classes: Classes = ()) -> Tensor:
         """A seed's `index`th batch of pixels, on the model's device."""
-        images = self.generator(self._latents("samples", seed, index))
+        labels = None
+        if classes:
+            turns = torch.arange(index * self.batch_size, (index + 1) * self.batch_size)
+            labels = torch.tensor(labels_of(classes, self.header.shape.classes))[
+                turns % len(classes)
+            ]
+        images = self.generator(*self._inputs(("samples", seed, index), labels))
         if not images.isfinite().all():
             raise DivergedError(self.header.step, "its samples are not finite")
         return to_pixels(images)
 
-    def batches(self, count: int, seed: int = 0) -> Iterator[NDArray[Any]]:
+    def batches(self, count: int, seed: int = 0, classes: Classes = ()) -> Iterator[NDArray[Any]]:
         for index in range(math.ceil(count / self.batch_size)):
-            yield self.batch(seed, index)[: count - index * self.batch_size].cpu().numpy()
+            yield self.batch(seed, index, classes)[: count - index * self.batch_size].cpu().numpy()
 
-    def sample(self, count: int, seed: int = 0) -> NDArray[Any]:
-        """uint8, N × H × W × C. One-dimensional data is float32."""
-        return np.concatenate(list(self.batches(count, seed)))
+    def sample(self, count: int, seed: int = 0, classes: Classes = ()) -> NDArray[Any]:
+        """uint8, N × H × W × C, or float32 for numbers. Samples take `classes` in turn."""
+        return np.concatenate(list(self.batches(count, seed, classes)))
 
-    def preview(self, seed: int = 0) -> NDArray[Any]:
+    def preview(self, seed: int = 0, classes: Classes = ()) -> NDArray[Any]:
         """As many samples as make a good grid, or a good histogram."""
-        return self.sample(20_000 if self.header.shape.resolution == 1 else 64, seed)
+        return self.sample(20_000 if self.header.shape.resolution == 1 else 64, seed, classes)
 
-    def grid(self, count: int | None = None, seed: int = 0) -> Image.Image:
-        samples = self.preview(seed) if count is None else self.sample(count, seed)
+    def grid(self, count: int | None = None, seed: int = 0, classes: Classes = ()) -> Image.Image:
+        samples = self.sample(count, seed, classes) if count else self.preview(seed, classes)
         return Image.open(io.BytesIO(grid_png(samples)))
 
     def save(self, path: str | Path) -> None:
@@ -82,7 +100,7 @@ class Model:
 def load_model(path: str | Path, device: str = "auto") -> Model:
     """From a saved model, or from any checkpoint."""
     header = read_header(Path(path))
-    prefix = "" if not header.resumable else "generator." if header.spec.ema is None else "average."
+    prefix = f"{sampled_generator(header)}." if header.resumable else ""
     with safe_open(path, "pt") as file:
         names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
         tensors = {name.removeprefix(prefix): file.get_tensor(name) for name in names}

@@ -107,6 +107,7 @@ def train(
     *,
     folder: str | Path | None = None,
     resume: str | Path | None = None,
+    fine_tune: str | Path | None = None,
     reference: Data | None = None,
     extra_terms: Sequence[LossTerm] = (),
     quiet: bool = False,
@@ -114,7 +115,8 @@ def train(
 ) -> Run:
     """Trains on a built-in's name, a path or an array. `fields` are those of a training spec.
 
-    Files go into `folder`, by default a new one under `runs/`. `resume` is a checkpoint's path.
+    Files go into `folder`, by default a new one under `runs/`. `resume` and `fine_tune`
+    are paths of checkpoints.
     """
     name, images = _open(data)
     spec = validate(TrainSpec, {"dataset": name, **fields})
@@ -128,6 +130,7 @@ def train(
         folder,
         reference=None if reference is None else _open(reference)[1],
         resume=Path(resume) if resume else None,
+        fine_tune=Path(fine_tune) if fine_tune else None,
         on_event=log,
         extra_terms=extra_terms,
     )

@@ -1,5 +1,7 @@
 """This process's place among the ranks of a job. Without a process group it is the only one."""
 
+import os
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import torch
@@ -7,6 +9,16 @@ import torch.distributed as dist
 from torch import Tensor
 
 T = TypeVar("T")
+
+
+def join(device: torch.device, **rendezvous: Any) -> None:
+    """Starts the default process group. The keywords are those of `init_process_group`."""
+    if device.type == "cpu" and hasattr(os, "SCHED_BATCH"):
+        # gloo's listener spins until it gets a lock. As an ordinary thread it first pushes the
+        # lock's holder off the core, which costs a time slice for each message.
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", **rendezvous)
 
 
 def _stacked(local: Tensor) -> Tensor:

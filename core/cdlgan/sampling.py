@@ -63,7 +63,7 @@ def write_samples(
 
     def batches() -> Samples:
         done = 0
-        for batch in loaded.batches(spec.count, spec.seed):
+        for batch in loaded.batches(spec.count, spec.seed, spec.classes):
             yield batch
             done += len(batch)
             pace.report(done)

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from cdlgan.formats.dataset import RESOLUTIONS, DatasetInfo
-from cdlgan.specs import EvaluateSpec, JobSpec, SampleSpec, TrainSpec, fit, parse_spec
+from cdlgan.specs import EvaluateSpec, JobSpec, SampleSpec, TrainSpec, fit, parse_spec, validate
 from cdlgan.specs.names import is_stacked, stored_name
 from cdlgan_store import artifacts, datasets
 from cdlgan_store.errors import Conflict, Invalid
@@ -30,18 +30,35 @@ def _train(session: Session, spec: TrainSpec, settings: Settings) -> Admitted:
     dataset = stored_name(spec.dataset)
     if info := datasets.require(session, dataset, "dataset"):
         fit.check_training(spec, info)
+    if spec.fine_tune:
+        parent = _trained_job(session, spec.fine_tune, "latest", "fine_tune")
+        fit.check_fine_tuning(spec, validate(TrainSpec, parent.spec))
+        if (
+            info
+            and (earlier := _trained_on(session, parent))
+            and earlier.resolution != info.resolution
+        ):
+            raise Invalid(
+                f"Job {parent.id} makes {earlier.resolution} px. Import the pictures at that size.",
+                "dataset",
+            )
     if not spec.evaluation:
-        return Admitted(spec, dataset, total=spec.steps)
+        return Admitted(spec, dataset, parent=spec.fine_tune, total=spec.steps)
     against = spec.evaluation.reference or spec.dataset
     if info := datasets.require(session, stored_name(against), "evaluation.reference"):
         fit.check_scoring(spec.evaluation, against, info, "evaluation.")
     reference = stored_name(against) if spec.evaluation.reference else None
-    return Admitted(spec, dataset, reference, total=spec.steps)
+    return Admitted(spec, dataset, reference, spec.fine_tune, total=spec.steps)
 
 
 def _sample(session: Session, spec: SampleSpec, settings: Settings) -> Admitted:
     parent = _trained_job(session, spec.job, spec.checkpoint)
-    image_bytes = _image_bytes(session, parent)
+    info = _trained_on(session, parent)
+    if not parent.spec["model"]["conditional"]:
+        fit.labels_of(spec.classes, ())
+    elif info:
+        fit.labels_of(spec.classes, info.classes)
+    image_bytes = _image_bytes(parent, info)
     if spec.count * image_bytes > settings.max_sample_bytes:
         most = settings.max_sample_bytes // image_bytes
         raise Invalid(f"One job makes up to {most:,} of these samples. Ask for fewer.", "count")
@@ -87,10 +104,10 @@ def check_same_dataset(session: Session, job: Job) -> None:
         )
 
 
-def _trained_job(session: Session, job_id: str, checkpoint: str | int) -> Job:
+def _trained_job(session: Session, job_id: str, checkpoint: str | int, field: str = "job") -> Job:
     parent = session.scalar(select(Job).filter_by(id=job_id))
     if not parent or parent.kind != "train":
-        raise Invalid(f"There is no training job {job_id}. GET /v1/jobs lists them.", "job")
+        raise Invalid(f"There is no training job {job_id}. GET /v1/jobs lists them.", field)
     artifacts.model(session, job_id, checkpoint)
     return parent
 
@@ -102,9 +119,15 @@ def _scorable(session: Session, reference: str, field: str) -> DatasetInfo | Non
     return info
 
 
-def _image_bytes(session: Session, trained: Job) -> int:
-    dataset = session.get(Dataset, trained.dataset)
-    if not dataset or not dataset.info:
+def _trained_on(session: Session, job: Job) -> DatasetInfo | None:
+    """Unless it has been deleted since. The job's own checks then stand alone."""
+    dataset = session.get(Dataset, job.dataset)
+    if dataset and dataset.info and dataset.info["sha256"] == job.dataset_sha256:
+        return DatasetInfo.model_validate(dataset.info)
+    return None
+
+
+def _image_bytes(trained: Job, info: DatasetInfo | None) -> int:
+    if not info:
         return 3 * max(RESOLUTIONS) ** 2
-    info = DatasetInfo.model_validate(dataset.info)
     return info.resolution**2 * (3 if is_stacked(trained.spec["dataset"]) else info.channels)

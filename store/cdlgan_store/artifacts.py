@@ -53,12 +53,15 @@ def drop_after(session: Session, job_id: str, step: int) -> None:
 
 
 def model(session: Session, job_id: str, choice: str | int) -> Artifact:
-    """The file that holds a training job's generator: `latest`, `best`, or at a step."""
+    """The file that holds a training job's generator: `latest`, `best`, or at a step.
+
+    `newest checkpoint` passes over the final model, which has no discriminator.
+    """
     if choice == "latest" and (final := session.scalar(newest_first(job_id, "model"))):
         return final
     if not (held := checkpoints(session, job_id)):
         raise Conflict(f"Job {job_id} has no checkpoint yet. Try again once it has one.", "job")
-    if choice == "latest":
+    if choice in ("latest", "newest checkpoint"):
         return held[0]
     if choice == "best":
         if best := best_of(held):

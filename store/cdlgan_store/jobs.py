@@ -135,8 +135,11 @@ def resume(
     check_room(session, settings)
     admission.check_same_dataset(session, job)
     given = {**job.spec, "steps": steps}
-    admitted = admission.admit(session, given, parse_spec(given), settings)
-    job.spec = admitted.spec.model_dump(mode="json")
+    job.spec = parse_spec(given).model_dump(mode="json")
+    if job.furthest_step:
+        # It has weights of its own now, and the job that it was fine-tuned from may be gone.
+        given["fine_tune"] = None
+    admission.admit(session, given, parse_spec(given), settings)
     job.progress = {**job.progress, "total": steps}
     job.blocked = lifecycle.awaits_import(session, job)
     job.result, job.error, job.failures, job.not_before = None, None, 0, 0

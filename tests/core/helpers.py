@@ -14,6 +14,13 @@ from cdlgan.training.gan import Gan
 ROOT = Path(__file__).parents[2]
 SHARED_DATA = ROOT.parent / "shared" / "data"
 TINY = {"dataset": "test", "model": {"width": 4}, "batch_size": 8, "steps": 6, "evaluation": None}
+EVERY_OPTION = {
+    "model": {"conditional": True},
+    "loss": "relativistic",
+    "r1": 1,
+    "r2": 1,
+    "augment": ["colour", "translation", "cutout"],
+}
 
 
 def dataset_of(pixels, labels=None):
@@ -30,7 +37,8 @@ def dataset_of(pixels, labels=None):
 
 def noise(count=40, resolution=16, channels=3):
     shape = (count, resolution, resolution, channels)
-    return dataset_of(np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8))
+    pixels = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    return dataset_of(pixels, np.arange(count) % 3)
 
 
 def tiny_spec(**fields):
@@ -48,7 +56,7 @@ def tiny_gan(images=None, device="cpu", extra_terms=(), **fields):
     )
 
 
-def run(folder, images=None, *, resume=None, stop=None, extra_terms=(), **fields):
+def run(folder, images=None, *, resume=None, fine_tune=None, stop=None, extra_terms=(), **fields):
     """The result and the events. `stop` is asked with the trainer."""
     events = []
     trainer = Trainer(
@@ -56,6 +64,7 @@ def run(folder, images=None, *, resume=None, stop=None, extra_terms=(), **fields
         images or noise(),
         folder,
         resume=resume,
+        fine_tune=fine_tune,
         on_event=events.append,
         should_stop=lambda: bool(stop and stop(trainer)),
         extra_terms=extra_terms,

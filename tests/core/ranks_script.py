@@ -13,7 +13,7 @@ from cdlgan.specs import EvaluateSpec
 from cdlgan.specs.base import merge
 from cdlgan.specs.methods import METHODS
 from cdlgan.tensors import tensors_sha256
-from tests.core.helpers import dataset_of, noise, run, tiny_gan
+from tests.core.helpers import EVERY_OPTION, noise, run, tiny_gan
 
 
 class Centred(LossTerm):
@@ -26,6 +26,7 @@ class Centred(LossTerm):
 CASES = {
     **{method: {"method": method} for method in METHODS},
     "paper": {"recipe": "paper", "d_steps": 2},
+    "every option": EVERY_OPTION,
     "one twin": {"method": "cocd", "options": {"twin_every": 100}},
     "own term": {"method": "plain", "extra_terms": [Centred()]},
 }
@@ -60,7 +61,7 @@ def replica_hash(case, processes):
 
 
 def score(folder):
-    labelled = dataset_of(noise(150).shards[0], torch.arange(150).remainder(2).numpy())
+    labelled = noise(150)
     spec = EvaluateSpec(job="a", extractor="classifier", samples=200, metrics=["fid"])
     cache = folder / f"cache-{Ranks(torch.device('cpu')).count}"
     return evaluate(

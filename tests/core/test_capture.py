@@ -9,12 +9,13 @@ from cdlgan.methods import Update
 from cdlgan.specs.methods import METHODS
 from cdlgan.tensors import from_pixels, tensors_sha256
 from cdlgan.training.replay import ReplayError, verified_replay
-from tests.core.helpers import tiny_gan
+from tests.core.helpers import EVERY_OPTION, tiny_gan
 
 CASES = [
     *({"method": method, "optimizer": {"name": "adam"}} for method in METHODS),
     {"recipe": "paper", "d_steps": 2},
     {"recipe": "unrolled"},
+    EVERY_OPTION,
     {"model": {"backbone": "adain"}},
 ]
 

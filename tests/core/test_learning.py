@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.stats import norm, wasserstein_distance
+from sklearn.neighbors import KNeighborsClassifier
 
 import cdlgan
 from cdlgan.specs.base import merge
@@ -23,6 +24,8 @@ CASES = [
     {"model": {"backbone": "sngan"}},
     {"model": {"backbone": "adain", "width": 4}, "batch_size": 16},
     {"model": {"backbone": "unrolled"}},
+    {"loss": "relativistic", "r1": 0.1, "r2": 0.1},
+    {"augment": ["translation", "cutout"]},
     {"precision": "bfloat16", "batch_size": 16},
 ]
 
@@ -34,6 +37,19 @@ def test_it_learns_digits(digits, tmp_path, fields):
         for steps in ({"steps": 1}, {})
     )
     assert trained < 0.6 * untrained
+
+
+@pytest.mark.parametrize("backbone", ["dcgan", "sngan", "adain"])
+def test_a_conditional_model_draws_the_class_that_is_asked_for(digits, tmp_path, backbone):
+    rows = np.flatnonzero(digits.labels < 2)
+    pixels, labels = digits.take(rows), digits.labels[rows]
+    model = {"backbone": backbone, "width": 4 if backbone == "adain" else 8, "conditional": True}
+    run(tmp_path, dataset_of(pixels, labels), model=model, batch_size=16, steps=200)
+    samples = cdlgan.load_model(tmp_path / "generator.safetensors", "cpu").sample(
+        100, classes=["1", 0]
+    )
+    judge = KNeighborsClassifier().fit(pixels.reshape(len(rows), -1), labels)
+    assert judge.score(samples.reshape(100, -1), [1, 0] * 50) > 0.8
 
 
 def test_a_set_of_identical_images_trains(digits, tmp_path):

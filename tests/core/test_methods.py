@@ -9,6 +9,7 @@ from torch import nn
 
 from cdlgan.formats.checkpoint import DataShape
 from cdlgan.methods import Update, build_terms
+from cdlgan.methods.augment import augmented
 from cdlgan.methods.draws import Draws, uniform
 from cdlgan.methods.icr import flip_and_shift
 from cdlgan.methods.update import Arena
@@ -37,7 +38,11 @@ class Case:
         )
         body = [nn.Flatten(), nn.Linear(PIXELS, FEATURES, False), nn.Tanh()]
         d = Discriminator(
-            body, FEATURES, max(term.critic_outputs for term in self.terms), spec.model
+            body,
+            FEATURES,
+            max(term.critic_outputs for term in self.terms),
+            spec.model,
+            DataShape(resolution=SIDE, channels=3),
         )
         d.head.weight.data *= 4
         self.A, self.B, self.C = (
@@ -174,6 +179,32 @@ def test_cfd(player, sign):
     distance = psi_distance(real, fake, sigma * c.drawn("cfd", 32, 8)) / np.linalg.norm(sigma)
     ranking = np.maximum(0, fake.mean(0) - real.mean(0)).mean()
     c.check(f"{player}_cfd", sign * (np.sqrt(distance) - 16 * ranking))
+
+
+def test_relativistic_loss_with_r1_and_r2():
+    c = Case("d", method="plain", loss="relativistic", r1=3, r2=5)
+    c.check("d_adversarial", -np.log(sigmoid(c.D(c.real) - c.D(c.fake))).mean())
+    for name, gamma, x in (("d_r1", 3, c.real), ("d_r2", 5, c.fake)):
+        gradient = ((1 - c.features(x) ** 2) * c.C[0]) @ c.B
+        c.check(name, gamma / 2 * (gradient**2).sum(1).mean())
+    c = Case("g", method="plain", loss="relativistic")
+    c.check("g_adversarial", -np.log(sigmoid(c.D(c.fake) - c.D(c.real))).mean())
+
+
+@given(seed=st.integers(0, 999), channels=st.sampled_from([1, 3]))
+def test_differentiable_augmentation(seed, channels):
+    torch.manual_seed(seed)
+    images, chances = torch.rand(3, channels, 16, 16), torch.rand(3, 3, 3)
+    got = augmented(images, ["colour", "translation", "cutout"], chances)
+    for found, x, (colour, shift, hole) in zip(got, images.numpy(), chances.numpy(), strict=True):
+        x = x + colour[0] - 0.5
+        x = (x - x.mean(0)) * 2 * colour[1] + x.mean(0)
+        x = (x - x.mean()) * (colour[2] + 0.5) + x.mean()
+        top, left = (shift[:2] * 5).astype(int)
+        x = np.pad(x, ((0, 0), (2, 2), (2, 2)))[:, top : top + 16, left : left + 16]
+        row, column = (hole[:2] * 17).astype(int)
+        x[:, max(0, row - 4) : row + 4, max(0, column - 4) : column + 4] = 0
+        np.testing.assert_allclose(found, x, atol=1e-5)
 
 
 def moved(images, chances, reach, flip):

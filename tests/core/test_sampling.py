@@ -11,7 +11,7 @@ from PIL import Image
 from cdlgan import load_model
 from cdlgan.formats.pictures import grid_png
 from cdlgan.sampling import write_samples
-from cdlgan.specs import SampleSpec
+from cdlgan.specs import SampleSpec, SpecError
 from tests.core.helpers import run
 
 
@@ -31,6 +31,14 @@ def model(folder):
 @given(count=st.integers(1, 150), seed=st.integers(0, 2**32 - 1))
 def test_a_seed_gives_the_same_pictures_whatever_the_count(model, count, seed):
     np.testing.assert_array_equal(model.sample(count, seed), model.sample(150, seed)[:count])
+
+
+def test_classes_are_refused_unless_the_model_has_them(model, tmp_path):
+    with pytest.raises(SpecError, match="not conditional"):
+        model.sample(1, classes=["0"])
+    run(tmp_path, model={"conditional": True})
+    with pytest.raises(SpecError, match="no class 'cat'"):
+        load_model(tmp_path / "generator.safetensors").sample(1, classes=["cat"])
 
 
 def test_samples_differ_by_seed_and_by_batch(model):

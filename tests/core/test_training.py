@@ -23,7 +23,7 @@ from cdlgan.tensors import from_pixels, tensors_sha256, to_pixels
 from cdlgan.training import Trainer
 from cdlgan.training.batches import Batches
 from cdlgan.training.optimizer import Optimizer
-from tests.core.helpers import ROOT, noise, of_type, run, tiny_gan, tiny_spec
+from tests.core.helpers import EVERY_OPTION, ROOT, noise, of_type, run, tiny_gan, tiny_spec
 
 
 def test_a_step_equals_the_textbook_loop():
@@ -107,6 +107,7 @@ RESUMED = [
     *({"method": method} for method in METHODS),
     {"recipe": "paper", "d_steps": 2, "optimizer": {"decay": "linear"}},
     {"recipe": "unrolled"},
+    EVERY_OPTION,
     {"model": {"backbone": "adain"}},
 ]
 
@@ -171,6 +172,20 @@ def test_checkpoints_that_do_not_fit_are_refused(tmp_path):
     save_file({}, path, {"cdlgan": json.dumps({"format_version": 2})})
     with pytest.raises(CheckpointError, match="newer"):
         read_header(path)
+
+
+def test_fine_tuning_starts_from_the_other_runs_weights_and_refuses_other_networks(tmp_path):
+    run(tmp_path)
+    path = tmp_path / "checkpoint-00000006.safetensors"
+    frozen = {"steps": 1, "seed": 1, "ema": None, "optimizer": {"g_lr": 1e-12, "d_lr": 1e-12}}
+    run(tmp_path, noise(9), fine_tune=path, **frozen)
+    old, new = load_file(path), load_file(tmp_path / "checkpoint-00000001.safetensors")
+    torch.testing.assert_close(new["generator.0.weight"], old["average.0.weight"])
+    torch.testing.assert_close(new["discriminator.head.weight"], old["discriminator.head.weight"])
+    with pytest.raises(cdlgan.CdlganError, match=r"model\.width: .* has 4"):
+        run(tmp_path, fine_tune=path, model={"width": 8})
+    with pytest.raises(CheckpointError, match="resolution"):
+        run(tmp_path, noise(resolution=32), fine_tune=path)
 
 
 class BlowsUp(cdlgan.LossTerm):

@@ -165,12 +165,12 @@ class Attempt(threading.Thread):
         return plan, Gang(job.nodes, self.lease.node_rank, own, meeting.address, meeting.port)
 
     def _lead(self, plan: Plan) -> Meeting | None:
-        if self._job.parent:
-            plan.model = inputs.model(self._link, self._job, None, plan.folder / "parent")
         checkpoint = inputs.newest_whole_checkpoint(
             self._link, plan.folder, lambda text: self._publisher.event(Warned(message=text))
         )
         plan.resume = plan.folder / checkpoint.name if checkpoint else None
+        if self._job.parent and not checkpoint:
+            plan.model = inputs.model(self._link, self._job, None, plan.folder / "parent")
         meeting = None
         if self._job.nodes > 1:
             meeting = Meeting(

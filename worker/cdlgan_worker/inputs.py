@@ -67,7 +67,7 @@ def artifact(link: Link, row: Artifact, folder: Path) -> Path:
 
 def model(link: Link, job: Job, name: str | None, folder: Path) -> Path:
     """The parent's model, by its name if the first node has chosen one."""
-    parent, choice = str(job.parent), job.spec["checkpoint"]
+    parent, choice = str(job.parent), job.spec.get("checkpoint", "newest checkpoint")
     tried = None
     while True:
         row = link.read(

@@ -31,6 +31,7 @@ def _train(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Ending:
             plan.output,
             reference=_images(reference, plan.reference) if reference else None,
             resume=plan.resume,
+            fine_tune=plan.model,
             cache=plan.cache,
             on_event=emit,
             should_stop=should_stop,
@@ -114,11 +115,11 @@ def _process_group(plan: Plan) -> Iterator[None]:
     import torch.distributed as dist
 
     from cdlgan.device import pick_device
+    from cdlgan.ranks import join
 
-    device = pick_device(plan.device)
     under_torchrun = "MASTER_ADDR" in os.environ
-    dist.init_process_group(
-        "nccl" if device.type == "cuda" else "gloo",
+    join(
+        pick_device(plan.device),
         # Ranks on one machine meet in a file, so that no port is opened beyond loopback.
         init_method="env://" if under_torchrun else f"file://{plan.folder / 'rendezvous'}",
         rank=int(os.environ["RANK"]),

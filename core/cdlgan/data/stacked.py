@@ -14,6 +14,8 @@ STACKED_IMAGES = 128_000
 
 
 class Stacked:
+    labels = None
+
     def __init__(self, digits: Dataset) -> None:
         self.digits = digits
         # RandomState's stream is frozen, so the same digits always stack the same way.

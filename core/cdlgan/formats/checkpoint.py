@@ -26,6 +26,10 @@ class DataShape(BaseModel, frozen=True):
 
     resolution: int
     channels: int
+    classes: tuple[str, ...] = ()
+    """Empty unless the model is conditional."""
+    class_sizes: tuple[int, ...] = ()
+    """Samples of no stated class follow these proportions."""
 
 
 class History(BaseModel):
@@ -67,3 +71,8 @@ def read_header(path: Path) -> Header:
 def checkpoints_to_drop(steps: Iterable[int], keep: int, best: int | None) -> list[int]:
     """All but the newest `keep` and the best."""
     return [step for step in sorted(steps)[:-keep] if step != best]
+
+
+def sampled_generator(header: Header) -> str:
+    """Which of a checkpoint's generators makes the samples."""
+    return "generator" if header.spec.ema is None else "average"

@@ -58,6 +58,9 @@ class Images(Protocol):
     @property
     def info(self) -> DatasetInfo: ...
 
+    @property
+    def labels(self) -> NDArray[np.int64] | None: ...
+
     def take(self, indices: NDArray[np.int64]) -> NDArray[Any]:
         """A fresh array, N × H × W × C."""
 

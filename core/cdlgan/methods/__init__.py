@@ -3,7 +3,8 @@
 import pkgutil
 
 from cdlgan.formats.checkpoint import DataShape
-from cdlgan.methods.adversarial import Adversarial
+from cdlgan.methods.adversarial import Adversarial, Relativistic
+from cdlgan.methods.r_penalty import RPenalty
 from cdlgan.methods.term import LossTerm
 from cdlgan.methods.update import Extra, Update
 from cdlgan.specs.methods import METHODS
@@ -13,7 +14,12 @@ __all__ = ["Extra", "LossTerm", "Update", "build_terms"]
 
 
 def build_terms(spec: TrainSpec, shape: DataShape) -> list[LossTerm]:
-    terms: list[LossTerm] = [Adversarial(spec.loss)] if spec.loss else []
+    terms: list[LossTerm] = []
+    if spec.loss:
+        terms.append(Relativistic() if spec.loss == "relativistic" else Adversarial(spec.loss))
+    for gamma, on_reals in ((spec.r1, True), (spec.r2, False)):
+        if gamma:
+            terms.append(RPenalty(gamma, on_reals=on_reals))
     if builder := METHODS[spec.method].terms:
         terms += pkgutil.resolve_name(builder)(spec, shape)
     return terms

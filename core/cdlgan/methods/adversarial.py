@@ -39,3 +39,17 @@ class Adversarial(LossTerm):
 
     def generator_loss(self, update: Update) -> Tensor:
         return total([self.g_fake(fake.logits).mean() for fake in update.fake_verdicts])
+
+
+class Relativistic(LossTerm):
+    """Each fake is set against one real: the loss of Huang et al., "The GAN is dead" (R3GAN)."""
+
+    name = "adversarial"
+
+    def discriminator_loss(self, update: Update) -> Tensor:
+        real = update.real_verdict().logits
+        return total([softplus(fake.logits - real).mean() for fake in update.fake_verdicts])
+
+    def generator_loss(self, update: Update) -> Tensor:
+        real = update.real_verdict().logits
+        return total([softplus(real - fake.logits).mean() for fake in update.fake_verdicts])

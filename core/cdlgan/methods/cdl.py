@@ -47,7 +47,8 @@ class Cocd(LossTerm):
     def extra_latents(self, update: Update) -> dict[str, Extra]:
         if self.options.siamese or not update.trains_generator:
             return {}
-        return {"twin": Extra((1 + self.options.gamma) * update.latents[self._twinned(update)])}
+        rows = self._twinned(update)
+        return {"twin": Extra((1 + self.options.gamma) * update.latents[rows], rows=rows)}
 
     def generator_loss(self, update: Update) -> Tensor:
         options, rows = self.options, self._twinned(update)

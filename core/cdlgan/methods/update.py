@@ -8,7 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from cdlgan.methods.draws import Draws, Fill, normal
+from cdlgan.methods.augment import augmented
+from cdlgan.methods.draws import Draws, Fill, normal, uniform
 from cdlgan.networks import Discriminator, Verdict, fill_latents
 from cdlgan.ranks import Ranks
 from cdlgan.specs.train import TrainSpec
@@ -20,6 +21,8 @@ class Extra(NamedTuple):
     latents: Tensor
     judged: bool = False
     """Their fakes are set against the reals too, and join `Update.fake_verdicts`."""
+    rows: slice = slice(None)
+    """The rows of the batch whose labels they take."""
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,16 @@ class Update:
     fake_verdicts: list[Verdict]
     """D on `fake`, then on each judged extra."""
 
-    def __init__(self, arena: Arena, substep: int, real: Tensor) -> None:
+    def __init__(self, arena: Arena, substep: int, real: Tensor, *labels: Tensor) -> None:
         self._arena, self._substep = arena, substep
         self._real_verdict: Verdict | None = None
         self.ranks, self.batch_size = arena.ranks, arena.spec.batch_size
         self.trains_generator = substep == arena.spec.d_steps
         self.real = real
         """In G's update, the reals of D's last one."""
+        self.labels = labels
+        """In a conditional run, one tensor: the classes of both the reals and the fakes."""
+        self._augmentations = 0
         self.latents = self.draw_latents("latents")
 
     def draw(self, purpose: str, *shape: int, fill: Fill = normal) -> Tensor:
@@ -75,8 +81,10 @@ class Update:
 
     def run_networks(self, extras: dict[str, Extra]) -> None:
         latents = [self.latents, *(extra.latents for extra in extras.values())]
+        rows = [slice(None), *(extra.rows for extra in extras.values())]
+        labels = [_joined([classes[part] for part in rows]) for classes in self.labels]
         with torch.set_grad_enabled(self.trains_generator), self._autocast():
-            images = self._arena.generator(_joined(latents)).to(self.real.dtype)
+            images = self._arena.generator(_joined(latents), *labels).to(self.real.dtype)
         self.fake, *others = images.split([len(part) for part in latents])
         self.extra_fakes = dict(zip(extras, others, strict=True))
         fakes = [self.fake, *(self.extra_fakes[name] for name in extras if extras[name].judged)]
@@ -94,14 +102,31 @@ class Update:
     def judge(self, *batches: Tensor) -> list[Verdict]:
         """D on each batch: in one pass, unless BatchNorm would mix them."""
         discriminator = self._arena.discriminator
+        batches = tuple(map(self._augmented, batches))
         with self._autocast():
             if discriminator.mixes_samples or len(batches) == 1:
-                return [discriminator(batch) for batch in batches]
-            logits, features = discriminator(_joined(batches))
+                return [discriminator(batch, *self.labels) for batch in batches]
+            labels = (classes.repeat(len(batches)) for classes in self.labels)
+            logits, features = discriminator(_joined(batches), *labels)
         sizes = [len(batch) for batch in batches]
         return [
             Verdict(*pair) for pair in zip(logits.split(sizes), features.split(sizes), strict=True)
         ]
+
+    def slope(self, images: Tensor) -> Tensor:
+        """∇D at each image, itself differentiable, for a penalty."""
+        images = images.detach().requires_grad_()
+        [verdict] = self.judge(images)
+        return torch.autograd.grad(verdict.logits.sum(), images, create_graph=True)[0]
+
+    def _augmented(self, images: Tensor) -> Tensor:
+        if not (names := self._arena.spec.augment):
+            return images
+        self._augmentations += 1
+        chances = self.draw_per_sample(
+            f"augment {self._augmentations}", len(names), 3, fill=uniform
+        )
+        return augmented(images, names, chances)
 
     def _autocast(self) -> torch.autocast:
         # Its cache of cast weights would go stale inside a CUDA graph.
@@ -113,5 +138,7 @@ class Update:
 def _joined(parts: Sequence[Tensor]) -> Tensor:
     if len(parts) == 1:
         return parts[0]
+    if parts[0].ndim < 4:
+        return torch.cat(list(parts))
     # Joined with channels last, since the strides of a grey image do not tell its layout.
     return torch.cat([part.movedim(1, -1) for part in parts]).movedim(-1, 1)

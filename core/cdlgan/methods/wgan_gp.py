@@ -22,9 +22,7 @@ class GradientPenalty(LossTerm):
 
     def discriminator_loss(self, update: Update) -> Tensor:
         share = update.draw_per_sample("between", 1, 1, 1, fill=uniform)
-        between = update.real.lerp(update.fake, share).requires_grad_()
-        [verdict] = update.judge(between)
-        [gradient] = torch.autograd.grad(verdict.logits.sum(), between, create_graph=True)
+        gradient = update.slope(update.real.lerp(update.fake, share))
         slopes: Tensor = torch.linalg.vector_norm(gradient, dim=(1, 2, 3))
         return self.weight * (slopes - 1).square().mean()
 

@@ -13,7 +13,7 @@ __all__ = ["Discriminator", "Verdict", "build_discriminator", "build_generator",
 
 
 def build_generator(model: ModelSpec, shape: DataShape) -> nn.Module:
-    """Latents in, N × C × H × W in [−1, 1] out."""
+    """Latents, and labels if there are classes, in; N × C × H × W in [−1, 1] out."""
     network: nn.Module = importlib.import_module(f"{__name__}.{model.backbone}").generator(
         model, shape
     )

@@ -39,6 +39,8 @@ class Generator(nn.Module):
         self.mapping = nn.Sequential(
             Linear(model.latent, STYLE), nn.LeakyReLU(SLOPE), Linear(STYLE, STYLE)
         )
+        if shape.classes:
+            self.class_styles = nn.Embedding(len(shape.classes), model.latent)
         self.projection = Projection(model.latent, channels[0], MAX_PROJECTED_SIDE)
         self.zoom = shape.resolution / MAX_PROJECTED_SIDE
         self.blocks = nn.ModuleList(
@@ -54,8 +56,8 @@ class Generator(nn.Module):
         self.norm = AdaIN(channels[0])
         self.to_image = Conv(channels[0], shape.channels, 1, gain=0.5)
 
-    def forward(self, z: Tensor) -> Tensor:
-        style = self.mapping(z)
+    def forward(self, z: Tensor, *labels: Tensor) -> Tensor:
+        style = self.mapping(z + self.class_styles(*labels) if labels else z)
         x = F.interpolate(self.projection(z), scale_factor=self.zoom)
         for block in self.blocks:
             x = block(x, style)
@@ -80,5 +82,5 @@ def discriminator(model: ModelSpec, shape: DataShape, outputs: int) -> Discrimin
         for level, pair in enumerate(pairwise([shape.channels, *channels]))
     ]
     return Discriminator(
-        [*blocks, nn.LeakyReLU(SLOPE, True), SumPool()], channels[-1], outputs, model
+        [*blocks, nn.LeakyReLU(SLOPE, True), SumPool()], channels[-1], outputs, model, shape
     )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from cdlgan.formats.checkpoint import DataShape
 from cdlgan.networks.layers import Linear
 from cdlgan.specs.train import ModelSpec
 
@@ -22,18 +23,31 @@ class Verdict(NamedTuple):
 
 
 class Discriminator(nn.Module):
+    """With classes, each has a linear branch of its own, added to the shared one (projection)."""
+
     def __init__(
-        self, body: Sequence[nn.Module], features: int, outputs: int, model: ModelSpec
+        self,
+        body: Sequence[nn.Module],
+        features: int,
+        outputs: int,
+        model: ModelSpec,
+        shape: DataShape,
     ) -> None:
         super().__init__()
         self.body = nn.Sequential(*body)
-        self.head = Linear(features, outputs, spectral=model.spectral_norm)
+        spectral, classes = model.spectral_norm, len(shape.classes)
+        self.head = Linear(features, outputs, spectral=spectral)
+        if classes:
+            self.branches = Linear(features, classes, bias=False, spectral=spectral)
         self.mixes_samples = model.d_batch_norm
 
-    def forward(self, images: Tensor) -> Verdict:
+    def forward(self, images: Tensor, *labels: Tensor) -> Verdict:
         features = self.body(images).to(self.head.weight.dtype)
         with torch.autocast(images.device.type, enabled=False):
-            return Verdict(self.head(features), features)
+            logits = self.head(features)
+            if labels:
+                logits = logits + self.branches(features).gather(1, labels[0][:, None])
+        return Verdict(logits, features)
 
 
 def doublings(resolution: int) -> int:
@@ -49,10 +63,6 @@ def widening(width: int, count: int, limit: int = MAX_CHANNELS) -> list[int]:
 def scaled(channels: Sequence[int], model: ModelSpec) -> list[int]:
     """D's channel counts under `d_scale`."""
     return [min(max(1, round(count * model.d_scale)), MAX_CHANNELS) for count in channels]
-
-
-def batch_norm_relu(channels: int) -> list[nn.Module]:
-    return [nn.BatchNorm2d(channels), nn.ReLU(inplace=True)]
 
 
 def width_of(model: ModelSpec) -> int:

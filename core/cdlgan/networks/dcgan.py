@@ -7,24 +7,22 @@ from torch import nn
 from cdlgan.formats.checkpoint import DataShape
 from cdlgan.networks.base import (
     Discriminator,
-    batch_norm_relu,
     doublings,
     scaled,
     widening,
     width_of,
 )
-from cdlgan.networks.layers import Flatten, Projection, StridedConv, TransposedConv
+from cdlgan.networks.conditioning import Chain, batch_norm_relu, projection
+from cdlgan.networks.layers import Flatten, StridedConv, TransposedConv
 from cdlgan.specs.train import ModelSpec
 
 
 def generator(model: ModelSpec, shape: DataShape) -> nn.Module:
     channels = widening(width_of(model), doublings(shape.resolution))[::-1]
-    layers = [Projection(model.latent, channels[0]), *batch_norm_relu(channels[0])]
+    layers = [projection(model.latent, channels[0], shape), *batch_norm_relu(channels[0], shape)]
     for inputs, outputs in pairwise(channels):
-        layers += [TransposedConv(inputs, outputs, 4), *batch_norm_relu(outputs)]
-    return nn.Sequential(
-        *layers, TransposedConv(channels[-1], shape.channels, 4, bias=True), nn.Tanh()
-    )
+        layers += [TransposedConv(inputs, outputs, 4), *batch_norm_relu(outputs, shape)]
+    return Chain(*layers, TransposedConv(channels[-1], shape.channels, 4, bias=True), nn.Tanh())
 
 
 def discriminator(model: ModelSpec, shape: DataShape, outputs: int) -> Discriminator:
@@ -32,4 +30,4 @@ def discriminator(model: ModelSpec, shape: DataShape, outputs: int) -> Discrimin
     layers: list[nn.Module] = []
     for pair in pairwise([shape.channels, *channels]):
         layers += [StridedConv(*pair, 4, spectral=model.spectral_norm), nn.LeakyReLU(0.2, True)]
-    return Discriminator([*layers, Flatten()], 16 * channels[-1], outputs, model)
+    return Discriminator([*layers, Flatten()], 16 * channels[-1], outputs, model, shape)

@@ -45,6 +45,8 @@ def discriminator(model: ModelSpec, shape: DataShape, outputs: int) -> Discrimin
     """Steep features let it keep up with G. With the usual initial weights the two circle."""
     [hidden] = scaled([width_of(model)], model)
     first = _kinked(torch.full((hidden,), 8.0), 2, spectral=model.spectral_norm)
-    network = Discriminator([nn.Flatten(), first, nn.LeakyReLU(SLOPE)], hidden, outputs, model)
+    network = Discriminator(
+        [nn.Flatten(), first, nn.LeakyReLU(SLOPE)], hidden, outputs, model, shape
+    )
     network.head.weight.data /= 100
     return network

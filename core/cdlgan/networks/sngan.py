@@ -1,5 +1,6 @@
 """The ResNet of Miyato et al., "Spectral Normalization for Generative Adversarial Networks"."""
 
+from functools import partial
 from itertools import pairwise
 
 from torch import nn
@@ -8,12 +9,12 @@ from cdlgan.formats.checkpoint import DataShape
 from cdlgan.networks.base import (
     MAX_CHANNELS,
     Discriminator,
-    batch_norm_relu,
     doublings,
     scaled,
     widening,
 )
-from cdlgan.networks.layers import Conv, Projection, SumPool
+from cdlgan.networks.conditioning import Chain, batch_norm, batch_norm_relu, projection
+from cdlgan.networks.layers import Conv, SumPool
 from cdlgan.networks.residual import Residual
 from cdlgan.specs.train import ModelSpec
 
@@ -28,10 +29,13 @@ def _channels(model: ModelSpec, resolution: int, count: int, standard_at_32: int
 
 def generator(model: ModelSpec, shape: DataShape) -> nn.Module:
     channels = _channels(model, shape.resolution, doublings(shape.resolution) + 1, 256)[::-1]
-    return nn.Sequential(
-        Projection(model.latent, channels[0]),
-        *(Residual(*pair, "up", norm=nn.BatchNorm2d) for pair in pairwise(channels)),
-        *batch_norm_relu(channels[-1]),
+    return Chain(
+        projection(model.latent, channels[0], shape),
+        *(
+            Residual(*pair, "up", norm=partial(batch_norm, shape=shape))
+            for pair in pairwise(channels)
+        ),
+        *batch_norm_relu(channels[-1], shape),
         Conv(channels[-1], shape.channels, 3),
         nn.Tanh(),
     )
@@ -49,4 +53,6 @@ def discriminator(model: ModelSpec, shape: DataShape, outputs: int) -> Discrimin
         )
         for level, pair in enumerate(pairwise([shape.channels, *channels]))
     ]
-    return Discriminator([*blocks, nn.ReLU(inplace=True), SumPool()], channels[-1], outputs, model)
+    return Discriminator(
+        [*blocks, nn.ReLU(inplace=True), SumPool()], channels[-1], outputs, model, shape
+    )

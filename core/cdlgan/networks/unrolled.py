@@ -7,22 +7,22 @@ from torch import nn
 from cdlgan.formats.checkpoint import DataShape
 from cdlgan.networks.base import (
     Discriminator,
-    batch_norm_relu,
     doublings,
     scaled,
     widening,
     width_of,
 )
-from cdlgan.networks.layers import Conv, Flatten, Projection, StridedConv, TransposedConv
+from cdlgan.networks.conditioning import Chain, batch_norm_relu, projection
+from cdlgan.networks.layers import Conv, Flatten, StridedConv, TransposedConv
 from cdlgan.specs.train import ModelSpec
 
 
 def generator(model: ModelSpec, shape: DataShape) -> nn.Module:
     channels = widening(width_of(model), doublings(shape.resolution) + 1)[::-1]
-    layers = [Projection(model.latent, channels[0]), *batch_norm_relu(channels[0])]
+    layers = [projection(model.latent, channels[0], shape), *batch_norm_relu(channels[0], shape)]
     for inputs, outputs in pairwise(channels):
-        layers += [TransposedConv(inputs, outputs, 3), *batch_norm_relu(outputs)]
-    return nn.Sequential(*layers, Conv(channels[-1], shape.channels, 3), nn.Tanh())
+        layers += [TransposedConv(inputs, outputs, 3), *batch_norm_relu(outputs, shape)]
+    return Chain(*layers, Conv(channels[-1], shape.channels, 3), nn.Tanh())
 
 
 def discriminator(model: ModelSpec, shape: DataShape, outputs: int) -> Discriminator:
@@ -35,4 +35,4 @@ def discriminator(model: ModelSpec, shape: DataShape, outputs: int) -> Discrimin
         if model.d_batch_norm:
             layers.append(nn.BatchNorm2d(pair[1]))
         layers.append(nn.LeakyReLU(0.3, True))
-    return Discriminator([*layers, Flatten()], 16 * channels[-1], outputs, model)
+    return Discriminator([*layers, Flatten()], 16 * channels[-1], outputs, model, shape)

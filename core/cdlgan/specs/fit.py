@@ -1,9 +1,12 @@
 """Whether a spec suits its datasets. Needs only their descriptions, so it runs before queueing."""
 
+import json
+from collections.abc import Sequence
 from typing import NoReturn
 
 from cdlgan.errors import Problem, SpecError
 from cdlgan.formats.dataset import RESOLUTIONS, DatasetInfo
+from cdlgan.specs.base import nearest
 from cdlgan.specs.names import is_stacked
 from cdlgan.specs.scoring import MIN_SCORE_SAMPLES, Scoring
 from cdlgan.specs.train import TrainSpec
@@ -22,6 +25,11 @@ def check_training(spec: TrainSpec, stored: DatasetInfo) -> None:
     """`stored` describes the stored dataset behind `spec.dataset`."""
     check_stacking("dataset", spec.dataset, stored)
     backbone = spec.model.backbone
+    if spec.model.conditional and (len(stored.classes) < 2 or is_stacked(spec.dataset)):
+        _refuse(
+            "model.conditional",
+            f"'{spec.dataset}' has no classes. Import it with a folder for each class.",
+        )
     if stored.is_pictures and backbone == "mlp":
         _refuse(
             "model.backbone",
@@ -55,6 +63,23 @@ def check_scoring(scoring: Scoring, reference: str, stored: DatasetInfo, prefix:
         )
     if "modes" in scoring.metrics and not is_stacked(reference):
         _refuse(f"{prefix}metrics", "modes are counted on stacked digits, such as stacked:mnist.")
+
+
+def check_fine_tuning(spec: TrainSpec, parent: TrainSpec) -> None:
+    for name, value in parent.model.model_dump(exclude={"sync_batch_norm"}).items():
+        if getattr(spec.model, name) != value:
+            _refuse(f"model.{name}", f"The run to fine-tune has {json.dumps(value)}. Use the same.")
+
+
+def labels_of(wanted: Sequence[str | int], classes: Sequence[str]) -> list[int]:
+    """The labels of the named classes, for a model that knows `classes`."""
+    if wanted and not classes:
+        _refuse("classes", "This model is not conditional. Train one with model.conditional.")
+    for name in map(str, wanted):
+        if name not in classes:
+            example = nearest(name, classes) or classes[0]
+            _refuse("classes", f"The model has no class '{name[:100]}'. Try '{example}'.")
+    return [classes.index(str(name)) for name in wanted]
 
 
 def too_few_to_score(reference: str, stored: DatasetInfo) -> str | None:

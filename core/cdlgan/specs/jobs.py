@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from cdlgan.specs.base import Integer, Seed, Spec, Spelled, plain_spelling, refuse
 from cdlgan.specs.names import DatasetReference
 from cdlgan.specs.scoring import Scoring, scoring_defaults
-from cdlgan.specs.train import MAX_STEPS, Priority, Resources
+from cdlgan.specs.train import MAX_STEPS, JobId, Priority, Resources
 
 MAX_SAMPLES = 1_000_000
 MAX_GRID_SAMPLES = 1024
@@ -22,7 +22,6 @@ def _checkpoint_choice(value: Any) -> Any:
     return value
 
 
-JobId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 CheckpointChoice = Annotated[
     Literal["latest", "best"] | Annotated[int, Field(ge=0, le=MAX_STEPS)],
     BeforeValidator(_checkpoint_choice),
@@ -39,6 +38,8 @@ class SampleSpec(Spec):
     """How many samples. A seed's first samples are the same whatever the count."""
     seed: Seed = 0
     """Decides the latents."""
+    classes: tuple[str, ...] = Field(default=(), max_length=1000)
+    """For a conditional model: class names, taken in turn. By default, as in the data."""
     format: Annotated[Literal["npz", "zip", "grid"], Spelled] = "grid"
     """`npz`: one uint8 array, N × H × W × C. `zip`: a PNG each. `grid`: one PNG of all."""
     resources: Resources = Resources()

@@ -3,7 +3,14 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SerializeAsAny,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from cdlgan.specs.base import (
     Integer,
@@ -16,17 +23,25 @@ from cdlgan.specs.base import (
     plain_spelling,
     refuse,
 )
-from cdlgan.specs.methods import METHODS, MethodOptions
+from cdlgan.specs.methods import METHODS, MethodOptions, Weight
 from cdlgan.specs.names import GAUSSIAN, DatasetReference
 from cdlgan.specs.recipes import ADJUSTMENTS, BACKBONES, RECIPES
 from cdlgan.specs.scoring import Evaluation, scoring_defaults
 
 MAX_STEPS = 100_000_000
 
+JobId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 Priority = Annotated[Integer, Field(ge=-100, le=100)]
 Beta = Annotated[Number, Field(ge=0, lt=1)]
 Interval = Annotated[Integer, Field(ge=1, le=10**9)]
-Loss = Annotated[Literal["hinge", "non-saturating", "minimax", "wasserstein"], Spelled]
+Loss = Annotated[
+    Literal["hinge", "non-saturating", "minimax", "wasserstein", "relativistic"], Spelled
+]
+Augmentation = Annotated[
+    Literal["colour", "translation", "cutout"],
+    BeforeValidator(lambda name: "colour" if name == "color" else name),
+    Spelled,
+]
 
 
 class Resources(Spec):
@@ -61,6 +76,8 @@ class ModelSpec(Spec):
     """BatchNorm in D. Only `unrolled` has it."""
     d_scale: Number = Field(default=1, gt=0, le=4)
     """Multiplies D's channel counts: K in the Stacked MNIST experiments."""
+    conditional: bool = False
+    """Learn each of the dataset's classes, so that they can be sampled by name."""
     sync_batch_norm: bool = False
     """Take BatchNorm statistics over all ranks. CUDA only."""
 
@@ -109,6 +126,14 @@ class TrainSpec(Spec):
     """The method's weights and scales."""
     loss: Loss | None
     """The base adversarial loss. Null for a method that brings its own."""
+    r1: Weight = 0
+    """γ of the R1 penalty, on D's slope at the reals."""
+    r2: Weight = 0
+    """γ of the R2 penalty, on D's slope at the fakes."""
+    augment: tuple[Augmentation, ...] = Field(default=(), max_length=3)
+    """Differentiable changes to all that D sees. They help on small datasets."""
+    fine_tune: JobId | None = None
+    """A job with the same `model`, whose newest checkpoint gives the first weights."""
     model: ModelSpec
     optimizer: OptimizerSpec
     steps: Integer = Field(ge=1, le=MAX_STEPS)
@@ -186,24 +211,26 @@ class TrainSpec(Spec):
         if own_loss and self.loss is not None:
             refuse("loss", f"{self.method} brings its own loss. Leave this field out.")
         if not own_loss and self.loss is None:
-            refuse("loss", "Choose hinge, non-saturating, minimax or wasserstein.")
-        if self.loss == "wasserstein" and not (model.spectral_norm or method.penalises_gradients):
+            refuse("loss", "Choose hinge, non-saturating, minimax, wasserstein or relativistic.")
+        penalised = method.penalises_gradients or self.r1 or self.r2
+        if self.loss == "wasserstein" and not (model.spectral_norm or penalised):
             refuse(
                 "loss",
                 "The Wasserstein loss is unbounded unless D is constrained. "
                 "Turn on model.spectral_norm, or use wgan-gp.",
             )
-        if method.penalises_gradients and model.d_batch_norm:
+        if penalised and model.d_batch_norm:
             refuse(
                 "model.d_batch_norm",
-                f"{self.method} penalises each sample's gradient, and BatchNorm mixes samples. "
-                "Turn it off.",
+                "A gradient penalty is for each sample, and BatchNorm mixes samples. Turn it off.",
             )
         if method.needs_images and model.backbone == "mlp":
             refuse(
                 "method",
                 f"{self.method} transforms pictures, and mlp makes numbers. Choose another method.",
             )
+        if self.augment and model.backbone == "mlp":
+            refuse("augment", "It changes pictures, and mlp makes numbers. Leave it out.")
         if model.sync_batch_norm and self.resources.device != "cuda":
             refuse("model.sync_batch_norm", "It runs only on CUDA. Set resources.device to cuda.")
         return self

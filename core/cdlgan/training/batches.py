@@ -1,5 +1,7 @@
 """Batches of real images, straight from uint8 arrays."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -23,14 +25,27 @@ class Batches:
         shape = (spec.d_steps, spec.batch_size // ranks.count, *first.shape)
         self.pixels = torch.empty(shape, dtype=first.dtype, device=ranks.device)
         """This rank's batch for each of D's updates in the current step."""
+        self.labels = torch.zeros(shape[:2], dtype=torch.int64, device=ranks.device)
+        """Their classes, in a conditional run."""
         self._resident = self._upload(first.nbytes) if self.pixels.is_cuda else None
 
     def move_to(self, step: int) -> None:
         indices, pixels = self.indices(step).ravel(), self.pixels.flatten(0, 1)
-        wanted = torch.from_numpy(self._images.take(indices) if self._resident is None else indices)
-        if pixels.is_cuda:
-            wanted = wanted.pin_memory().to(pixels.device, non_blocking=True)
-        pixels.copy_(wanted if self._resident is None else self._resident[wanted])
+        if self._resident is None:
+            pixels.copy_(self._sent(self._images.take(indices)))
+        else:
+            pixels.copy_(self._resident[self._sent(indices)])
+        if self._spec.model.conditional and self._images.labels is not None:
+            self.labels.view(-1).copy_(self._sent(self._images.labels[indices]))
+
+    def _sent(self, array: NDArray[Any]) -> torch.Tensor:
+        """To a GPU from pinned memory, so that the host does not wait for it."""
+        tensor = torch.from_numpy(array)
+        return (
+            tensor.pin_memory().to(self.pixels.device, non_blocking=True)
+            if self.pixels.is_cuda
+            else tensor
+        )
 
     def indices(self, step: int) -> NDArray[np.int64]:
         batch_size, total = self._spec.batch_size, self._images.info.images

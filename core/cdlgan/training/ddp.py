@@ -2,7 +2,6 @@
 
 import warnings
 from functools import reduce
-from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -23,7 +22,10 @@ def replicated(module: nn.Module, ranks: Ranks) -> nn.Module:
     return wrapped
 
 
-def _mean_in_rank_order(state: None, bucket: Any) -> torch.futures.Future[Tensor]:
+def _mean_in_rank_order(
+    state: None,
+    bucket: dist.GradBucket,  # type: ignore[name-defined]
+) -> torch.futures.Future[Tensor]:
     """A ring adds ranks in an order that depends on a value's place in the bucket, and DDP
     rearranges its buckets after the first step. A resumed run would then round differently."""
     parts = [torch.empty_like(bucket.buffer()) for _ in range(dist.get_world_size())]

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -55,6 +56,18 @@ class Objective(nn.Module):
         return losses
 
 
+def _shape_of(images: Images, conditional: bool) -> DataShape:
+    info, labels = images.info, images.labels if conditional else None
+    return DataShape(
+        resolution=info.resolution,
+        channels=info.channels,
+        classes=() if labels is None else tuple(info.classes),
+        class_sizes=()
+        if labels is None
+        else tuple(np.bincount(labels, minlength=len(info.classes)).tolist()),
+    )
+
+
 class Gan(nn.Module):
     def __init__(
         self,
@@ -67,7 +80,7 @@ class Gan(nn.Module):
     ) -> None:
         super().__init__()
         self.spec, self.ranks = spec, ranks
-        self.shape = DataShape(resolution=images.info.resolution, channels=images.info.channels)
+        self.shape = _shape_of(images, spec.model.conditional)
         with seeded_initialisation(spec.seed, "weights"):
             terms = [*build_terms(spec, self.shape), *extra_terms]
             self.generator = build_generator(spec.model, self.shape)
@@ -122,10 +135,11 @@ class Gan(nn.Module):
     def updates(self) -> Losses:
         """D's updates, then G's. They read only fixed buffers, and never wait for the device."""
         for substep, pixels in enumerate(self.batches.pixels):
-            update = Update(self.arena, substep, from_pixels(pixels))
+            labels = [self.batches.labels[substep]] if self.shape.classes else []
+            update = Update(self.arena, substep, from_pixels(pixels), *labels)
             d_losses = self._minimise("d", update, self.d_optimizer)
         self.d_optimizer.track_gradients(False)
-        update = Update(self.arena, self.spec.d_steps, update.real)
+        update = Update(self.arena, self.spec.d_steps, update.real, *update.labels)
         g_losses = self._minimise("g", update, self.g_optimizer)
         self.d_optimizer.track_gradients(True)
         return d_losses | g_losses

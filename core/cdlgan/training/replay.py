@@ -70,7 +70,9 @@ def verified_replay(gan: Gan, step: int, record: Recorder = record_cuda_graph) -
     finally:
         restore()
     # Atomic sums make even two eager steps differ. Another batch would differ by about 1.
-    rounding, difference = (float((other - change).norm() / change.norm()) for other in (change_again, replayed_change))
+    rounding, difference = (
+        float((other - change).norm() / change.norm()) for other in (change_again, replayed_change)
+    )
     same_losses = torch.allclose(replayed_losses, losses, rtol=0.05, atol=0.05)
     if not (same_losses and difference <= min(0.1 + 2 * rounding, 0.6)):
         raise ReplayError("its replay did not match the eager step")

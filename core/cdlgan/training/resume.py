@@ -1,11 +1,12 @@
-"""Going on from a checkpoint."""
+"""Going on from a checkpoint, or starting from another run's."""
 
 from pathlib import Path
 
 from safetensors.torch import load_file
 
 from cdlgan.errors import CheckpointError
-from cdlgan.formats.checkpoint import Header, read_header
+from cdlgan.formats.checkpoint import Header, read_header, sampled_generator
+from cdlgan.specs.fit import check_fine_tuning
 from cdlgan.specs.train import TrainSpec
 from cdlgan.training.gan import Gan
 
@@ -15,10 +16,42 @@ def _layout(spec: TrainSpec) -> tuple[object, ...]:
     return spec.model, spec.method, spec.optimizer.name, spec.ema is None
 
 
-def restore(gan: Gan, path: Path, dataset_sha256: str) -> Header:
+def _checkpoint_header(path: Path) -> Header:
     header = read_header(path)
     if not header.resumable:
-        raise CheckpointError(f"{path.name} holds only a generator. Resume from a checkpoint.")
+        raise CheckpointError(f"{path.name} holds only a generator. Give a checkpoint.")
+    return header
+
+
+def take_weights(gan: Gan, path: Path) -> None:
+    """For fine-tuning. The step and the optimisers start afresh."""
+    header, tensors = _checkpoint_header(path), load_file(path)
+    check_fine_tuning(gan.spec, header.spec)
+    for name, network in gan.named_children():
+        if name in ("generator", "average", "discriminator"):
+            # The averaged generator is the better one to go on from.
+            source = name if name == "discriminator" else sampled_generator(header)
+            prefixed = {
+                key.partition(".")[2]: value
+                for key, value in tensors.items()
+                if key.startswith(f"{source}.")
+            }
+            try:
+                network.load_state_dict(prefixed)
+            except RuntimeError as error:
+                raise CheckpointError(
+                    f"The {name} of {path.name} has another shape. Fine-tune on pictures of the "
+                    "same resolution, channels and number of classes, and use cfd in both runs "
+                    "or neither."
+                ) from error
+    if header.shape.resolution != gan.shape.resolution:
+        raise CheckpointError(
+            f"{path.name} makes {header.shape.resolution} px. Import the pictures at that size."
+        )
+
+
+def restore(gan: Gan, path: Path, dataset_sha256: str) -> Header:
+    header = _checkpoint_header(path)
     if header.dataset_sha256 != dataset_sha256:
         raise CheckpointError(f"{path.name} was trained on other images than these.")
     if header.step > gan.spec.steps:

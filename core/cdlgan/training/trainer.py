@@ -28,7 +28,7 @@ from cdlgan.tensors import save_tensors, snapshot, tensors_sha256
 from cdlgan.training.gan import Gan
 from cdlgan.training.outbox import Outbox
 from cdlgan.training.replay import ReplayError, Updates, verified_replay
-from cdlgan.training.resume import restore
+from cdlgan.training.resume import restore, take_weights
 
 # Steps run in bursts of about this long. Only between them does the host wait for the device, and
 # do ranks agree on whether to stop.
@@ -49,6 +49,7 @@ class Trainer:
         *,
         reference: Images | None = None,
         resume: Path | None = None,
+        fine_tune: Path | None = None,
         cache: Path | None = None,
         on_event: events.EventSink = events.ignore,
         should_stop: Callable[[], bool] = lambda: False,
@@ -82,6 +83,8 @@ class Trainer:
         if resume:
             header = restore(self.gan, resume, dataset.info.sha256)
             self.step, self.history = header.step, header.history
+        elif fine_tune:
+            take_weights(self.gan, fine_tune)
         self._model = Model(self._header(resumable=False), self.ranks.device)
         self._model_step: int | None = None
 
@@ -236,7 +239,9 @@ class Trainer:
             path = self.folder / f"checkpoint-{self.step:08d}.safetensors"
             best = self.history.best_step == self.step
             event = events.FileWritten(role="checkpoint", step=self.step, path=path, best=best)
-            self.outbox.write(event, partial(_save_if_finite, snapshot(self.gan), self._header(resumable=True)))
+            self.outbox.write(
+                event, partial(_save_if_finite, snapshot(self.gan), self._header(resumable=True))
+            )
 
     def _write_model(self) -> str:
         model = self.model()
