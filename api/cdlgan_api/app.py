@@ -11,7 +11,7 @@ from fastapi import Depends, FastAPI
 
 from cdlgan_api import openapi, problems, reconciler
 from cdlgan_api.needs import authenticate
-from cdlgan_api.routes import datasets, jobs, keys, monitoring, outputs
+from cdlgan_api.routes import datasets, jobs, keys, monitoring, outputs, studies
 from cdlgan_api.streams import EventStreams
 from cdlgan_store.keys import digest, first_admin_token
 from cdlgan_store.settings import Settings
@@ -41,7 +41,7 @@ def create_app(store: Store) -> FastAPI:
     app.state.store = store
     app.state.streams = EventStreams(store.database)
     app.state.first_admin_sha256 = digest(first_admin_token(store.settings))
-    for routes in (jobs, outputs, datasets, keys, monitoring):
+    for routes in (jobs, outputs, studies, datasets, keys, monitoring):
         app.include_router(
             routes.router,
             prefix="/v1",

@@ -44,7 +44,7 @@ class Intake:
 
     def _check(self, session: Session) -> Job | None:
         """Refuses the request, or finds the job that it has made already."""
-        if earlier := jobs.sent_before(session, self.spec, self.caller, self.idempotency_key):
+        if earlier := jobs.sent_before(session, Job, self.spec, self.caller, self.idempotency_key):
             return earlier
         datasets.check_addable(session, self.spec, self.caller, self.store.settings)
         jobs.check_room(session, self.store.settings)

@@ -62,7 +62,7 @@ def complete(app: FastAPI) -> None:
             # A recipe fills in the rest before the models see it.
             if "recipe" in schema.get("properties", ()):
                 schema["required"] = ["kind", "dataset"]
-            elif schema["title"] in ("ModelSpec", "OptimizerSpec"):
+            elif schema.get("title") in ("ModelSpec", "OptimizerSpec"):
                 del schema["required"]
         document["components"]["schemas"].update(schemas["$defs"])
         return document

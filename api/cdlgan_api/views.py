@@ -49,6 +49,7 @@ class Job(View):
     """With every value filled in."""
     owner: str
     """The name of the key that sent it."""
+    study: str | None = None
     attempt: int
     """How many times it has been started."""
     progress: Progress
@@ -63,6 +64,75 @@ class Job(View):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+
+
+class Run(View):
+    """One job of a study."""
+
+    id: str
+    cell: str
+    seed: int
+    status: Status | None
+    """Null once the job is deleted."""
+    outcome: Literal["succeeded", "failed", "unfinished", "cancelled", "deleted", "extended"]
+    """How the table counts it. `extended` was resumed with more steps than its cell has."""
+    step: int = 0
+    steps: int = 0
+    scores: dict[str, float] = {}
+    """Final ones, if the outcome is `succeeded`; likewise `train_seconds`."""
+    train_seconds: float | None = None
+    error: str | None = None
+
+
+class Spread(View):
+    mean: float | None
+    std: float | None
+    """The sample standard deviation. Null with fewer than two runs."""
+    n: int
+    """How many runs it is taken over."""
+
+
+class Counts(View):
+    """A cell's runs by outcome. They add up to the number of seeds."""
+
+    succeeded: int = 0
+    failed: int = 0
+    unfinished: int = 0
+    cancelled: int = 0
+    deleted: int = 0
+    extended: int = 0
+
+
+class Row(View):
+    name: str
+    variant: str | None
+    values: dict[str, Any]
+    """Of the fields that vary."""
+    scores: dict[str, Spread]
+    train_seconds: Spread
+    runs: Counts
+
+
+class Table(View):
+    scores: list[str]
+    rows: list[Row]
+    """One for each cell."""
+
+
+class StudySummary(View):
+    id: str
+    name: str | None
+    status: Status
+    owner: str
+    runs: dict[str, int]
+    """How many of its jobs have each status, or are `deleted`."""
+    created_at: datetime
+
+
+class Study(StudySummary):
+    spec: dict[str, Any]
+    jobs: list[Run]
+    table: Table
 
 
 class Event(View):

@@ -15,7 +15,7 @@ from cdlgan.formats.files import written_whole
 from cdlgan.specs.base import Spec
 from cdlgan.specs.imports import ImportOptions
 from cdlgan_api import views
-from cdlgan_api.views import Dataset, Job
+from cdlgan_api.views import Dataset, Job, Study
 from cdlgan_cli.connection import Connection, Patience
 from cdlgan_cli.discovery import locate
 from cdlgan_cli.errors import DamagedDownload, JobStopped, Refused
@@ -59,9 +59,7 @@ class Client:
 
     def submit(self, spec: Mapping[str, Any] | Spec, idempotency_key: str | None = None) -> Job:
         """Give a key of your own to get the same job from a later call or process too."""
-        body = spec.model_dump(mode="json") if isinstance(spec, Spec) else dict(spec)
-        headers = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
-        return self._view(Job, "POST", _path("jobs"), json=body, headers=headers)
+        return self._submit(Job, _path("jobs"), spec, idempotency_key)
 
     def job(self, id: str) -> Job:
         return self._view(Job, "GET", _path("jobs", id))
@@ -74,6 +72,7 @@ class Client:
         owner: str | None = None,
         dataset: str | None = None,
         parent: str | None = None,
+        study: str | None = None,
     ) -> Iterator[Job]:
         """Newest first, fetched a page at a time."""
         return self._paged(
@@ -84,6 +83,7 @@ class Client:
             owner=owner,
             dataset=dataset,
             parent=parent,
+            study=study,
         )
 
     def wait(self, id: str, on_change: Callable[[Job], None] = _ignore) -> Job:
@@ -184,6 +184,45 @@ class Client:
         self.connection.retry(attempt)
         return Path(to)
 
+    # Studies
+
+    def submit_study(
+        self, spec: Mapping[str, Any] | Spec, idempotency_key: str | None = None
+    ) -> Study:
+        return self._submit(Study, _path("studies"), spec, idempotency_key)
+
+    def study(self, id: str) -> Study:
+        return self._view(Study, "GET", _path("studies", id))
+
+    def studies(self, *, owner: str | None = None) -> Iterator[views.StudySummary]:
+        return self._paged(views.StudySummary, _path("studies"), owner=owner)
+
+    def wait_for_study(self, id: str, on_change: Callable[[Study], None] = _ignore) -> Study:
+        """The study once no run is queued or running. Failed runs are results, not errors."""
+        while True:
+            on_change(study := self.study(id))
+            if study.status not in UNDER_WAY:
+                return study
+            # The reply grows with the study.
+            time.sleep(1 + len(study.jobs) / 100)
+
+    def study_table(self, id: str, format: str = "md") -> str:
+        """As `md`, `csv` or `json`."""
+        return self.connection.call("GET", _path("studies", id, f"table.{format}")).decode()
+
+    def study_plot(
+        self, id: str, against: str = "steps", score: str | None = None, cells: str | None = None
+    ) -> bytes:
+        """A PNG, against `steps` or `time`, of the cells with `cells` in their names."""
+        params = {"against": against, "score": score, "cells": cells}
+        return self.connection.call("GET", _path("studies", id, "plot.png"), params=params)
+
+    def cancel_study(self, id: str) -> Study:
+        return self._view(Study, "POST", _path("studies", id, "cancel"))
+
+    def delete_study(self, id: str) -> None:
+        self.connection.delete(_path("studies", id))
+
     # Datasets
 
     def upload(
@@ -260,6 +299,13 @@ class Client:
 
     def prometheus(self) -> str:
         return self.connection.call("GET", _path("metrics")).decode()
+
+    def _submit(
+        self, view: type[V], path: str, spec: Mapping[str, Any] | Spec, idempotency_key: str | None
+    ) -> V:
+        body = spec.model_dump(mode="json") if isinstance(spec, Spec) else dict(spec)
+        headers = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
+        return self._view(view, "POST", path, json=body, headers=headers)
 
     def _add_dataset(
         self, params: dict[str, Any], body: Callable[[], Iterator[bytes] | None]

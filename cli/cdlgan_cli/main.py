@@ -5,7 +5,7 @@ import sys
 import typer
 
 from cdlgan.errors import CdlganError
-from cdlgan_cli.commands import admin, datasets, jobs, models, serving
+from cdlgan_cli.commands import admin, datasets, jobs, models, serving, studies
 
 app = typer.Typer(
     help="Train image GANs. To see it work, run `cdlgan demo`.",
@@ -19,6 +19,7 @@ app.add_typer(models.app)
 app.add_typer(serving.app)
 app.add_typer(admin.app)
 app.add_typer(jobs.app, name="jobs")
+app.add_typer(studies.app, name="study")
 app.add_typer(datasets.app, name="datasets")
 app.add_typer(admin.keys, name="keys")
 

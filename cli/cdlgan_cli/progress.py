@@ -9,7 +9,7 @@ from rich.filesize import decimal
 from rich.live import Live
 from rich.text import Text
 
-from cdlgan_api.views import Job
+from cdlgan_api.views import Job, Study
 from cdlgan_cli.output import plain, say
 
 _LOG_SECONDS = 10
@@ -57,6 +57,10 @@ class Bar:
             details.append(f"{timedelta(seconds=round(progress.eta_seconds))} left")
         return self._update(label, "  ".join(details))
 
+    def follow_study(self, study: Study) -> None:
+        shares = [r.step / r.steps if r.outcome == "unfinished" else 1 for r in study.jobs]
+        self._update("study", f"{_bar(sum(shares), len(shares))} {plain(study.runs)}")
+
     def transfer(self, done: int, total: int) -> None:
         if total > _INSTANT_BYTES:
             self._update("transferring", f"{_bar(done, total)} {decimal(done)}/{decimal(total)}")
@@ -80,6 +84,6 @@ class Bar:
             say(self._text)
 
 
-def _bar(done: int, total: int) -> str:
+def _bar(done: float, total: int) -> str:
     share = min(done / max(total, 1), 1)
     return f"[{'#' * int(share * _BAR_CELLS):.<{_BAR_CELLS}}] {int(100 * share):3}%"

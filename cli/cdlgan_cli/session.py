@@ -10,11 +10,11 @@ import typer
 
 from cdlgan.errors import CdlganError
 from cdlgan.specs.imports import ImportOptions
-from cdlgan_api.views import Dataset, Job
+from cdlgan_api.views import Dataset, Job, Study
 from cdlgan_cli import output
 from cdlgan_cli.client import UNDER_WAY, Client
 from cdlgan_cli.discovery import Address, NoneRunning, locate
-from cdlgan_cli.errors import JobStopped
+from cdlgan_cli.errors import JobStopped, Refused
 from cdlgan_cli.packing import Upload
 from cdlgan_cli.progress import Bar
 from cdlgan_cli.servers import LocalService, interrupt_on_signals
@@ -72,6 +72,30 @@ class Session(Client):
                 return self.wait(id, bar.follow)
         except KeyboardInterrupt:
             self._leave(id, again)
+
+    def follow_study(self, id: str) -> Study:
+        try:
+            runs = self.study(id).jobs
+            if not self._own and (queued := [run for run in runs if run.status == "queued"]):
+                output.say(self.job(queued[0].id).waiting or "Started.")
+            with Bar() as bar:
+                return self.wait_for_study(id, bar.follow_study)
+        except KeyboardInterrupt:
+            self._leave_study(id)
+
+    def _leave_study(self, id: str) -> NoReturn:
+        self.connection.retry_seconds = _FIRST_ANSWER_SECONDS
+        fate = f"Study {id} was left as it was. Follow it with `cdlgan study wait {id}`."
+        with suppress(CdlganError, KeyboardInterrupt):
+            if self._own:
+                # Queued runs first, or the worker would go on to them.
+                for status in UNDER_WAY:
+                    for job in list(self.jobs(study=id, status=status)):
+                        with suppress(Refused):
+                            self._put_aside(job) if status == "running" else self.pause(job.id)
+                fate = f"Study {id} is paused. Go on with `cdlgan study resume {id} --wait`."
+        output.say(fate)
+        raise typer.Exit(INTERRUPTED)
 
     def send(self, name: str, upload: Upload, options: ImportOptions) -> Dataset:
         try:

@@ -1,9 +1,11 @@
-"""Jobs and datasets, as people read them."""
+"""Jobs, studies and datasets, as people read them."""
 
-from cdlgan_api.views import Dataset, Job
+from cdlgan_api.study_results import columns
+from cdlgan_api.views import Dataset, Job, Study
 from cdlgan_cli import output
 
 _SKIPPED_SHOWN = 20
+_FAILURES_SHOWN = 10
 
 
 def steps_of(job: Job) -> str | None:
@@ -26,6 +28,7 @@ def show_job(job: Job, as_json: bool) -> None:
             "status": "pausing" if job.pause_requested else job.status,
             "waiting": job.waiting,
             "on": subject_of(job),
+            "study": job.study,
             "method": job.spec.get("method"),
             "progress": steps_of(job),
             "owner": job.owner,
@@ -37,6 +40,17 @@ def show_job(job: Job, as_json: bool) -> None:
             "error": job.error,
         }
     )
+    return None
+
+
+def show_study(study: Study, as_json: bool) -> None:
+    if as_json:
+        return output.json_document(study)
+    output.fields(study.model_dump(exclude={"spec", "jobs", "table"}))
+    output.line()
+    output.table(study.table.rows, columns(study.table), as_json=False)
+    for run in [run for run in study.jobs if run.error][:_FAILURES_SHOWN]:
+        output.say(f"{run.id} ({run.cell}, seed {run.seed}) failed: {run.error}")
     return None
 
 

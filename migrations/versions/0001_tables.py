@@ -41,6 +41,7 @@ def upgrade() -> None:
         sa.Column("dataset_sha256", sa.Text(), nullable=True),
         sa.Column("reference", sa.Text(), nullable=True),
         sa.Column("parent", sa.Text(), nullable=True),
+        sa.Column("study", sa.Text(), nullable=True),
         sa.Column("device", sa.Text(), nullable=False),
         sa.Column("nodes", sa.Integer(), nullable=False),
         sa.Column("processes", sa.Integer(), nullable=False),
@@ -93,6 +94,24 @@ def upgrade() -> None:
         ],
     )
     op.create_index("ix_jobs_status_number", "jobs", ["status", "number"])
+    op.create_index("ix_jobs_study_number", "jobs", ["study", "number"])
+    op.create_table(
+        "studies",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=True),
+        sa.Column("spec", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("idempotency_key", sa.Text(), nullable=True),
+        sa.Column("request_sha256", sa.Text(), nullable=False),
+        sa.Column("seeds", sa.JSON(), nullable=False),
+        sa.Column("cells", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("number", name="pk_studies"),
+        sa.UniqueConstraint("id", name="uq_studies_id"),
+        sa.UniqueConstraint("owner", "idempotency_key", name="uq_studies_owner_idempotency_key"),
+        sqlite_autoincrement=True,
+    )
     op.create_table(
         "keys",
         sa.Column("name", sa.Text(), nullable=False),

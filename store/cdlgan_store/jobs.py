@@ -1,7 +1,7 @@
 """What a client does to jobs. Every change needs an exclusive transaction."""
 
 import hashlib
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -14,7 +14,9 @@ from cdlgan_store.imports import ImportSpec
 from cdlgan_store.keys import Caller
 from cdlgan_store.settings import Settings
 from cdlgan_store.states import UNFINISHED, Status
-from cdlgan_store.tables import Job
+from cdlgan_store.tables import Job, Study
+
+Sent = TypeVar("Sent", Job, Study)
 
 
 def get(session: Session, job_id: str, *, lock: bool = False) -> Job:
@@ -33,17 +35,25 @@ def submit(
 ) -> Job:
     """The new job, or the one that this caller has already sent under the key."""
     spec = parse_spec(given)
-    if earlier := sent_before(session, spec, caller, idempotency_key):
+    if earlier := sent_before(session, Job, spec, caller, idempotency_key):
         return earlier
     check_room(session, settings)
     admitted = admission.admit(session, given, spec, settings)
+    job = new(
+        session, admitted, caller, idempotency_key=idempotency_key, request_sha256=sha256(spec)
+    )
+    lifecycle.enqueue(session, job)
+    return job
+
+
+def new(session: Session, admitted: admission.Admitted, caller: Caller, **columns: Any) -> Job:
+    """A row that is ready to be queued."""
+    spec = admitted.spec
     job = Job(
         id=lifecycle.new_job_id(),
         kind=spec.kind,
-        spec=admitted.spec.model_dump(mode="json"),
+        spec=spec.model_dump(mode="json"),
         owner=caller.name,
-        idempotency_key=idempotency_key,
-        request_sha256=_sha256(spec),
         dataset=admitted.dataset,
         reference=admitted.reference,
         parent=admitted.parent,
@@ -51,9 +61,9 @@ def submit(
         priority=spec.priority,
         progress={"total": admitted.total},
         **spec.resources.model_dump(),
+        **columns,
     )
     job.blocked = lifecycle.awaits_import(session, job)
-    lifecycle.enqueue(session, job)
     return job
 
 
@@ -63,29 +73,31 @@ def submit_import(
     job = datasets.add(session, spec, caller, job_id)
     # A built-in dataset's job is nobody's own, and so cannot be found by its sender's key.
     if job.owner == caller.name:
-        job.idempotency_key, job.request_sha256 = idempotency_key, _sha256(spec)
+        job.idempotency_key, job.request_sha256 = idempotency_key, sha256(spec)
     return job
 
 
 def sent_before(
-    session: Session, spec: Spec, caller: Caller, idempotency_key: str | None
-) -> Job | None:
+    session: Session, table: type[Sent], spec: Spec, caller: Caller, idempotency_key: str | None
+) -> Sent | None:
     if not idempotency_key:
         return None
-    job = session.scalar(select(Job).filter_by(owner=caller.name, idempotency_key=idempotency_key))
-    if job and job.request_sha256 != _sha256(spec):
+    query = select(table).filter_by(owner=caller.name, idempotency_key=idempotency_key)
+    earlier = session.scalar(query)
+    if earlier and earlier.request_sha256 != sha256(spec):
         raise Conflict(
-            f"This key was used for job {job.id}, which has another spec. Use a new key.",
+            f"This key was used for {earlier.id}, which has another spec. Use a new key.",
             "Idempotency-Key",
         )
-    return job
+    return earlier
 
 
-def check_room(session: Session, settings: Settings) -> None:
+def check_room(session: Session, settings: Settings, count: int = 1) -> None:
     queued = session.scalar(select(func.count()).where(Job.status == Status.QUEUED)) or 0
-    if queued >= settings.max_queued_jobs:
+    if queued + count > settings.max_queued_jobs:
         raise QueueFull(
-            f"The queue is full, at {queued:,} jobs. Wait for some to run, or cancel some."
+            f"The queue is too full for {count:,} more: it holds {queued:,} of "
+            f"{settings.max_queued_jobs:,} jobs. Wait for some to run, or cancel some."
         )
 
 
@@ -148,14 +160,23 @@ def delete(session: Session, job_id: str, caller: Caller) -> None:
     job = _own(session, job_id, caller)
     if job.status == Status.RUNNING:
         raise Conflict(f"Job {job.id} is running. Cancel it first.")
-    children = select(Job.id).where(Job.parent == job.id, Job.status.in_(UNFINISHED))
+    remove(session, job)
+
+
+def remove(session: Session, *jobs: Job) -> None:
+    """Deletes jobs that are locked and not running, with their files."""
+    children = select(Job).where(Job.parent.in_(job.id for job in jobs), Job.status.in_(UNFINISHED))
     if child := session.scalar(children.limit(1)):
-        raise Conflict(f"Job {child} needs this job's model. Wait for it, or cancel it first.")
-    if job.status in UNFINISHED:
-        lifecycle.finish(session, job, Status.CANCELLED)
-        session.flush()
-    garbage.discard(session, garbage.job_prefix(job.id))
-    session.delete(job)
+        raise Conflict(
+            f"Job {child.id} needs the model of {child.parent}. Wait for it, or cancel it first."
+        )
+    for job in jobs:
+        if job.kind == "import" and job.status in UNFINISHED:
+            # This frees its dataset's name, and fails the jobs that wait for it.
+            lifecycle.finish(session, job, Status.CANCELLED)
+            session.flush()
+        garbage.discard(session, garbage.job_prefix(job.id))
+        session.delete(job)
 
 
 def _own(session: Session, job_id: str, caller: Caller) -> Job:
@@ -164,5 +185,5 @@ def _own(session: Session, job_id: str, caller: Caller) -> Job:
     return job
 
 
-def _sha256(spec: Spec) -> str:
+def sha256(spec: Spec) -> str:
     return hashlib.sha256(spec.model_dump_json().encode()).hexdigest()

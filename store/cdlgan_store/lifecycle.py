@@ -33,10 +33,11 @@ def set_status(session: Session, job: Job, status: Status, reason: str | None = 
     add_event(session, job, "status", {"status": status, "attempt": job.attempt, "reason": reason})
 
 
-def enqueue(session: Session, job: Job) -> None:
-    session.add(job)
+def enqueue(session: Session, *jobs: Job) -> None:
+    session.add_all(jobs)
     session.flush()
-    set_status(session, job, Status.QUEUED)
+    for job in jobs:
+        set_status(session, job, Status.QUEUED)
 
 
 def finish(session: Session, job: Job, status: Status, error: str | None = None) -> None:

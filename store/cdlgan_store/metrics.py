@@ -51,13 +51,15 @@ def page(session: Session, job_id: str, after: int, limit: int) -> Points:
     return dict(list(_by_step(found).items())[:limit])
 
 
-def thinned(session: Session, job_id: str, count: int) -> Points:
+def thinned(
+    session: Session, job_id: str, count: int, wanted: Iterable[Series] = get_args(Series)
+) -> Points:
     """Up to `count` evenly spaced points of each series, with its first and its last.
 
     Each is fetched by its ordinal, so the cost does not grow with the length of the run.
     """
     found: list[tuple[int, Json]] = []
-    for series in get_args(Series):
+    for series in wanted:
         if last := _last(session, job_id, series):
             ordinals = {last.ordinal * index // (count - 1) for index in range(count)}
             found += session.execute(

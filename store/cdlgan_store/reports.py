@@ -50,7 +50,8 @@ def record(
             case Metrics():
                 losses.setdefault(event.step, {}).update(event.values)
             case Scored():
-                scores.setdefault(event.step, {}).update(event.report.scores)
+                point = scores.setdefault(event.step, {})
+                point.update(event.report.scores, train_seconds=event.train_seconds)
                 add_event(session, job, event.type, data)
             case Started():
                 progress["step"] = event.step

@@ -60,6 +60,8 @@ class Base(DeclarativeBase):
         float: Double,
         Json: JSON(none_as_null=True),
         list[str]: JSON,
+        list[int]: JSON,
+        list[Json]: JSON,
     }
 
 
@@ -71,7 +73,7 @@ class Job(Base):
     __tablename__ = "jobs"
     __table_args__ = (
         UniqueConstraint("owner", "idempotency_key"),
-        *(Index(None, column, "number") for column in (*_BROAD_FILTERS, "parent")),
+        *(Index(None, column, "number") for column in (*_BROAD_FILTERS, "parent", "study")),
         # Two filters can each match many jobs, and together match few.
         *(Index(None, *pair, "number") for pair in combinations(_BROAD_FILTERS, 2)),
         Index(
@@ -99,6 +101,7 @@ class Job(Base):
     """The stored dataset that it scores against."""
     parent: Mapped[str | None]
     """The job whose model it uses."""
+    study: Mapped[str | None]
 
     device: Mapped[str] = mapped_column(default="auto")
     nodes: Mapped[int] = mapped_column(default=1)
@@ -129,6 +132,23 @@ class Job(Base):
     created_at: Mapped[float] = mapped_column(default=NOW)
     started_at: Mapped[float | None]
     finished_at: Mapped[float | None]
+
+
+class Study(Base):
+    __tablename__ = "studies"
+    __table_args__ = (UniqueConstraint("owner", "idempotency_key"), NEVER_REUSE_IDS)
+
+    number: Mapped[int] = mapped_column(Serial, primary_key=True)
+    id: Mapped[str] = mapped_column(unique=True)
+    name: Mapped[str | None]
+    spec: Mapped[Json]
+    owner: Mapped[str]
+    idempotency_key: Mapped[str | None]
+    request_sha256: Mapped[str]
+    seeds: Mapped[list[int]]
+    cells: Mapped[list[Json]]
+    """Each lists a job for every seed, so that one that is deleted is still counted."""
+    created_at: Mapped[float] = mapped_column(default=NOW)
 
 
 class Worker(Base):

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.service.harness import TOKEN, Service, clean_environment, pictures, zipped
+from tests.service.harness import TINY, TOKEN, Service, clean_environment, pictures, zipped
 
 
 def test_schemathesis_finds_no_fault(backend, tmp_path):
@@ -13,12 +13,15 @@ def test_schemathesis_finds_no_fault(backend, tmp_path):
         # Real names let generated requests get past the 404s.
         service.add_dataset("real", zipped(pictures()))
         job = service.wait(service.submit(dataset="real"))["id"]
+        study = service.call("POST", "/v1/studies", 201, json={"base": TINY, "seeds": [0, 1]})["id"]
         # What it submits must not run: that could be anything, a download included.
         worker.terminate()
         worker.wait()
         (tmp_path / "schemathesis.toml").write_text(
             f'[[operations]]\ninclude-method = "GET"\ninclude-path-regex = "^/v1/jobs/"\n'
             f'parameters = {{ "path.id" = "{job}" }}\n'
+            f'[[operations]]\ninclude-method = "GET"\ninclude-path-regex = "^/v1/studies/"\n'
+            f'parameters = {{ "path.id" = "{study}" }}\n'
             f'[[operations]]\ninclude-path-regex = "png$"\ninclude-tag = "datasets"\n'
             f'parameters = {{ "path.name" = "real" }}\n'
         )

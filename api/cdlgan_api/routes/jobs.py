@@ -80,6 +80,7 @@ def list_jobs(
     owner: NameFilter = None,
     dataset: NameFilter = None,
     parent: NameFilter = None,
+    study: NameFilter = None,
     cursor: NumberCursor = None,
     limit: Limit = 50,
 ) -> views.Page[views.Job]:
@@ -90,6 +91,7 @@ def list_jobs(
         "owner": owner,
         "dataset": dataset and dataset.lower(),
         "parent": parent,
+        "study": study,
     }
     query = select(Job).filter_by(**{name: value for name, value in filters.items() if value})
     with store.database.read() as session:

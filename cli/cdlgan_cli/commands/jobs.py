@@ -33,6 +33,7 @@ def list_jobs(
     owner: Annotated[str | None, Option(help="The name of the key that sent them.")] = None,
     dataset: Annotated[str | None, Option(help="The dataset that they read.")] = None,
     parent: Annotated[str | None, Option(help="The job whose model they use.")] = None,
+    study: Annotated[str | None, Option(help="The study that they are runs of.")] = None,
     limit: Annotated[int, Option(min=0, help="The most to list. 0 lists all.")] = 50,
     as_json: Json = False,
 ) -> None:
@@ -41,7 +42,9 @@ def list_jobs(
     from cdlgan_cli.showing import steps_of, subject_of
 
     with connect() as session:
-        found = session.jobs(status=status, kind=kind, owner=owner, dataset=dataset, parent=parent)
+        found = session.jobs(
+            status=status, kind=kind, owner=owner, dataset=dataset, parent=parent, study=study
+        )
         output.table(
             islice(found, limit or None),
             {

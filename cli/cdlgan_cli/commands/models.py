@@ -1,6 +1,5 @@
 """Commands that make and use models."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +13,7 @@ from cdlgan_cli.commands.options import (
     Out,
     Resolution,
     Sets,
+    SpecFile,
     Steps,
     Wait,
     connect,
@@ -95,7 +95,7 @@ def train(
 
 @app.command()
 def submit(
-    spec: Annotated[str, Argument(metavar="SPEC", help="A JSON or YAML file, or - for stdin.")],
+    spec: SpecFile,
     sets: Sets = None,
     wait: Wait = False,
     idempotency_key: Annotated[
@@ -105,14 +105,11 @@ def submit(
 ) -> None:
     """Queue the job that a spec describes, and print its id."""
     from cdlgan.specs import parse_spec
-    from cdlgan.specs.text import MAX_SPEC_BYTES, load_document
     from cdlgan_cli import output
-    from cdlgan_cli.overrides import overridden
+    from cdlgan_cli.overrides import read_spec
     from cdlgan_cli.session import printed_if_stopped
 
-    with sys.stdin.buffer if spec == "-" else Path(spec).open("rb") as file:
-        document = load_document(file.read(MAX_SPEC_BYTES + 1))
-    given = overridden(document, sets or ()) if isinstance(document, dict) else document
+    given = read_spec(spec, sets or ())
     parse_spec(given)
     assert isinstance(given, dict)
     with printed_if_stopped(as_json), connect(works=wait) as session:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
 JobId = Annotated[str, Argument(metavar="JOB", help="A job's id.")]
+SpecFile = Annotated[str, Argument(metavar="SPEC", help="A JSON or YAML file, or - for stdin.")]
 Wait = Annotated[bool, Option("--wait", help="Follow the job, and fail unless it succeeds.")]
 Out = Annotated[Path | None, Option("--out", "-o", help="The file to write, or a folder for it.")]
 Sets = Annotated[

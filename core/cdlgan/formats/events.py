@@ -60,6 +60,7 @@ class Scored(BaseModel):
     type: Literal["scored"] = "scored"
     step: int
     report: ScoreReport
+    train_seconds: float
 
 
 class FileWritten(BaseModel):

@@ -209,7 +209,11 @@ class Trainer:
             badness = scorer.badness(history.score_report)
             if history.best_score is None or badness < history.best_score:
                 history.best_step, history.best_score = self.step, badness
-        self.outbox.emit(events.Scored(step=self.step, report=history.score_report))
+        self.outbox.emit(
+            events.Scored(
+                step=self.step, report=history.score_report, train_seconds=history.train_seconds
+            )
+        )
 
     def model(self) -> Model:
         """The model that the current weights give."""

@@ -1,0 +1,183 @@
+"""Matrices of training jobs, with their tables and plots."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from cdlgan.specs import validate
+from cdlgan.specs.base import suggestion
+from cdlgan.specs.study import StudySpec
+from cdlgan_api import study_plots, study_results, views
+from cdlgan_api.needs import (
+    Document,
+    IdempotencyKey,
+    Limit,
+    Name,
+    NameFilter,
+    NumberCursor,
+    StoreNeed,
+    Writer,
+    page_of,
+)
+from cdlgan_api.openapi import bytes_of, document_body
+from cdlgan_store import garbage, metrics, studies
+from cdlgan_store.errors import Invalid, NotFound
+from cdlgan_store.states import UNFINISHED
+from cdlgan_store.tables import Job, Json, Study
+
+router = APIRouter(prefix="/studies", tags=["studies"])
+
+_POINTS_IN_A_CURVE = 200
+_EXAMPLE = {
+    "base": {"dataset": "digits", "steps": 500, "evaluation": {"extractor": "classifier"}},
+    "vary": {"method": ["plain", "cdl"], "model.width": [8, 16]},
+    "seeds": [0, 1, 2],
+}
+
+
+def _run(cell: Json, seed: int, job_id: str, job: Job | None) -> views.Run:
+    place = {"id": job_id, "cell": cell["name"], "seed": seed}
+    if not job:
+        return views.Run(**place, status=None, outcome="deleted")
+    outcome = "unfinished" if job.status in UNFINISHED else job.status
+    if job.spec["steps"] != cell["steps"]:
+        outcome = "extended"
+    result = (job.result or {}) if outcome == "succeeded" else {}
+    progress = {"step": job.progress.get("step", 0), "steps": job.spec["steps"]}
+    state = {"status": job.status, "outcome": outcome, "error": job.error}
+    return views.Run.model_validate({**result, **place, **progress, **state})
+
+
+def _summary(study: Study, tally: Counter[str]) -> views.StudySummary:
+    return views.StudySummary(
+        id=study.id,
+        name=study.name,
+        status=studies.status_of(tally),
+        owner=study.owner,
+        runs=dict(tally),
+        created_at=study.created_at,  # type: ignore[arg-type]
+    )
+
+
+def _shown(session: Session, study: Study) -> views.Study:
+    jobs = {job.id: job for job in studies.jobs_of(session, study)}
+    runs = [
+        _run(cell, seed, job_id, jobs.get(job_id))
+        for cell in study.cells
+        for seed, job_id in zip(study.seeds, cell["jobs"], strict=True)
+    ]
+    # From the same rows as the table, so that a study that is over shows all its results.
+    summary = _summary(study, Counter(run.status or "deleted" for run in runs))
+    table = study_results.table(study.cells, runs)
+    return views.Study(**dict(summary), spec=study.spec, jobs=runs, table=table)
+
+
+@router.post("", status_code=201, openapi_extra=document_body([StudySpec], _EXAMPLE))
+def submit_study(
+    caller: Writer,
+    given: Document,
+    store: StoreNeed,
+    request: Request,
+    response: Response,
+    idempotency_key: IdempotencyKey = None,
+) -> views.Study:
+    """Queues a job for every cell and seed, or none if any is refused."""
+    spec = validate(StudySpec, given)
+    cells = spec.cells()
+    with store.database.exclusive() as session:
+        study = studies.submit(session, spec, cells, caller, store.settings, idempotency_key)
+    store.broker.wake()
+    response.headers["Location"] = f"{request.app.root_path}/v1/studies/{study.id}"
+    return get_study(study.id, store)
+
+
+@router.get("")
+def list_studies(
+    store: StoreNeed, owner: NameFilter = None, cursor: NumberCursor = None, limit: Limit = 50
+) -> views.Page[views.StudySummary]:
+    """Newest first."""
+    query = select(Study).filter_by(**({"owner": owner} if owner else {}))
+    with store.database.read() as session:
+        rows, following = page_of(session, query, Study.number, cursor, limit, descending=True)
+        tallies = studies.tallies(session, rows)
+    return views.Page(items=[_summary(row, tallies[row.id]) for row in rows], next=following)
+
+
+@router.get("/{id}")
+def get_study(id: Name, store: StoreNeed) -> views.Study:
+    with store.database.read() as session:
+        return _shown(session, studies.get(session, id))
+
+
+@router.get(
+    "/{id}/table.{format}",
+    response_model=views.Table,
+    responses={200: {"content": {"text/csv": {}, "text/markdown": {}}}},
+)
+def study_table(
+    id: Name, format: Literal["json", "csv", "md"], store: StoreNeed
+) -> views.Table | Response:
+    table = get_study(id, store).table
+    if format == "csv":
+        return Response(study_results.as_csv(table), media_type="text/csv")
+    if format == "md":
+        return Response(study_results.as_markdown(table), media_type="text/markdown")
+    return table
+
+
+@router.get("/{id}/plot.png", response_class=Response, responses=bytes_of("image/png"))
+def study_plot(
+    id: Name,
+    store: StoreNeed,
+    against: study_plots.Against = "steps",
+    score: Annotated[str | None, Query(description="By default, the first.")] = None,
+    cells: Annotated[str, Query(description="Only cells with this text in their names.")] = "",
+) -> Response:
+    """A score against steps or against training time, while the study runs too."""
+    study = get_study(id, store)
+    chosen: dict[str, list[study_plots.Curve]] = {
+        row.name: [] for row in study.table.rows if cells in row.name
+    }
+    if not 1 <= len(chosen) <= study_plots.MAX_CELLS:
+        raise Invalid(
+            f"A plot shows 1 to {study_plots.MAX_CELLS} cells, and this makes {len(chosen):,}. "
+            f"Give a part of their names, which are like '{study.table.rows[0].name}'.",
+            "cells",
+        )
+    with store.database.read() as session:
+        for run in study.jobs:
+            if run.cell in chosen:
+                points = metrics.thinned(session, run.id, _POINTS_IN_A_CURVE, ["scores"])
+                chosen[run.cell].append(study_plots.Curve(run.outcome, points))
+    known = _scores_in([curve for curves in chosen.values() for curve in curves])
+    if not known:
+        raise NotFound(f"No run of study {id} has a score yet, in these cells.")
+    if score and score not in known:
+        raise Invalid(f"These runs have no such score. {suggestion(score, known)}", "score")
+    picture = study_plots.png(study.name or id, chosen, score or known[0], against)
+    return Response(picture, headers={"Cache-Control": "no-cache"}, media_type="image/png")
+
+
+def _scores_in(curves: Sequence[study_plots.Curve]) -> list[str]:
+    names = (name for curve in curves for values in curve.points.values() for name in values)
+    return [name for name in dict.fromkeys(names) if name != "train_seconds"]
+
+
+@router.post("/{id}/cancel")
+def cancel_study(id: Name, caller: Writer, store: StoreNeed) -> views.Study:
+    """Ends its unfinished runs for good. The others stay in the table."""
+    with store.database.exclusive() as session:
+        studies.cancel(session, id, caller)
+    return get_study(id, store)
+
+
+@router.delete("/{id}", status_code=204)
+def delete_study(id: Name, caller: Writer, store: StoreNeed) -> None:
+    """Removes a study that has no running job, with all its jobs and their files."""
+    with store.database.exclusive() as session:
+        studies.delete(session, id, caller)
+    garbage.sweep_if_possible(store)

@@ -1,0 +1,86 @@
+"""A study's scores as curves: a thin line for each run, and a thick one for a cell's mean."""
+
+import io
+import statistics
+import textwrap
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from cdlgan_store.metrics import Points
+
+Against = Literal["steps", "time"]
+_DASHES = ("-", "--", "-.", ":")
+_COLOURS = 10
+MAX_CELLS = _COLOURS * len(_DASHES)
+
+# matplotlib is not thread-safe.
+_drawing = threading.Lock()
+
+
+class Curve(NamedTuple):
+    outcome: str
+    points: Points
+
+
+def _xy(points: Points, score: str, against: Against) -> dict[int, tuple[float, float]]:
+    return {
+        step: (step if against == "steps" else values["train_seconds"], values[score])
+        for step, values in points.items()
+        if score in values
+    }
+
+
+def mean_curve(curves: Sequence[Curve], score: str, against: Against) -> list[tuple[float, ...]]:
+    """Over the runs that the table counts, at the steps where all of them have a score."""
+    runs = [_xy(run.points, score, against) for run in curves if run.outcome == "succeeded"]
+    runs = [run for run in runs if run]
+    shared = sorted(set.intersection(*map(set, runs))) if runs else []
+    return [
+        tuple(map(statistics.fmean, zip(*(run[step] for run in runs), strict=True)))
+        for step in shared
+    ]
+
+
+def png(title: str, cells: Mapping[str, Sequence[Curve]], score: str, against: Against) -> bytes:
+    # It is slow to import, and most servers never draw.
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import LogFormatter
+
+    with _drawing:
+        figure = Figure(figsize=(7, 4.5), dpi=120)
+        axes = figure.subplots()
+        handles, labels = [], []
+        heights: list[float] = []
+        for index, (name, curves) in enumerate(cells.items()):
+            colour, dashes = f"C{index % _COLOURS}", _DASHES[index // _COLOURS]
+            for outcome, points in curves:
+                if pairs := list(_xy(points, score, against).values()):
+                    x, y = zip(*pairs, strict=True)
+                    heights += y
+                    axes.plot(x, y, color=colour, ls=dashes, lw=0.8, alpha=0.45, marker=".", ms=3)
+                    if outcome == "failed":
+                        axes.plot(x[-1], y[-1], color=colour, marker="x")
+            mean = mean_curve(curves, score, against)
+            x, y = tuple(point[0] for point in mean), tuple(point[1] for point in mean)
+            last = slice(-1, None)
+            handles += axes.plot(x, y, color=colour, ls=dashes, lw=2, marker="o", markevery=last)
+            done = sum(curve.outcome == "succeeded" for curve in curves)
+            note = "" if done == len(curves) else f" ({done} of {len(curves)} succeeded)"
+            labels.append(textwrap.fill(name, 60, max_lines=4) + note)
+        if 0 < 20 * min(heights) < max(heights):
+            axes.set_yscale("log")
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.4)))
+        axes.set_xlim(left=0)
+        axes.set_xlabel("steps" if against == "steps" else "training time (s)")
+        axes.set_ylabel(score)
+        axes.grid(alpha=0.25)
+        legend = axes.legend(
+            handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9
+        )
+        for text in (axes.set_title(title), *legend.get_texts()):
+            text.set_parse_math(False)
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="png", bbox_inches="tight")
+    return buffer.getvalue()

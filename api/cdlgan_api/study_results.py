@@ -1,0 +1,113 @@
+"""From a study's jobs to its table, as data and as text."""
+
+import csv
+import io
+import re
+import statistics
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from cdlgan.specs.study import written
+from cdlgan_api.views import Counts, Row, Run, Spread, Table
+
+_COUNTS = list(Counts.model_fields)
+# An underscore inside a word is no markup, and is common in names.
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", re.I)
+
+
+def spread(values: Sequence[float]) -> Spread:
+    return Spread(
+        mean=statistics.mean(values) if values else None,
+        std=statistics.stdev(values) if len(values) > 1 else None,
+        n=len(values),
+    )
+
+
+def table(cells: Iterable[dict[str, object]], runs: Sequence[Run]) -> Table:
+    """`cells` have a `name`, a `variant` and `values`."""
+    scores = list(dict.fromkeys(name for run in runs for name in run.scores))
+    by_cell: dict[object, list[Run]] = {}
+    for run in runs:
+        by_cell.setdefault(run.cell, []).append(run)
+
+    def row(cell: dict[str, object]) -> Row:
+        own = by_cell[cell["name"]]
+        figures = {
+            "runs": Counter(run.outcome for run in own),
+            "scores": {
+                name: spread([run.scores[name] for run in own if name in run.scores])
+                for name in scores
+            },
+            "train_seconds": spread(
+                [run.train_seconds for run in own if run.train_seconds is not None]
+            ),
+        }
+        return Row.model_validate({**cell, **figures})
+
+    return Table(scores=scores, rows=list(map(row, cells)))
+
+
+def _labels(row: Row) -> dict[str, object]:
+    labels = {"variant": row.variant, **row.values} if row.variant else row.values
+    return labels or {"cell": row.name}
+
+
+def _spreads(row: Row) -> dict[str, Spread]:
+    return {**row.scores, "train_seconds": row.train_seconds}
+
+
+def as_csv(table: Table) -> str:
+    records = [
+        {
+            **{name: _inert(value) for name, value in _labels(row).items()},
+            **{f"{name}_{part}": value for name, of in _spreads(row).items() for part, value in of},
+            **dict(row.runs),
+        }
+        for row in table.rows
+    ]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(records[0]), quoting=csv.QUOTE_NONNUMERIC)
+    writer.writeheader()
+    writer.writerows(records)
+    return text.getvalue()
+
+
+def _inert(value: object) -> object:
+    """A spreadsheet would run `=1+1`, and read `1/4` as a date."""
+    if type(value) in (int, float):
+        return value
+    text = written(value)
+    return text if text[0].isalpha() or text[0] in "[{" else f"'{text}"
+
+
+def columns(table: Table) -> dict[str, Callable[[Row], str]]:
+    """The table for people. The rarer counts appear only if a run is among them."""
+
+    def text(name: str, row: Row) -> str:
+        if name in _COUNTS:
+            return str(getattr(row.runs, name))
+        if figure := _spreads(row).get(name):
+            return _rounded(figure, sum(dict(row.runs).values()))
+        return written(_labels(row)[name])
+
+    rarer = [name for name in _COUNTS[3:] if any(getattr(row.runs, name) for row in table.rows)]
+    names = [*_labels(table.rows[0]), *_spreads(table.rows[0]), *_COUNTS[:3], *rarer]
+    return {name: partial(text, name) for name in names}
+
+
+def _rounded(figure: Spread, runs: int) -> str:
+    if figure.mean is None:
+        return "-"
+    text = f"{float(f'{figure.mean:.4g}'):g}"
+    if figure.std is not None:
+        text += f" ± {float(f'{figure.std:.2g}'):g}"
+    return text if figure.n == runs else f"{text} ({figure.n} of {runs})"
+
+
+def as_markdown(table: Table) -> str:
+    shown = columns(table)
+    body = [[text(row) for text in shown.values()] for row in table.rows]
+    lines = [list(shown), ["---"] * len(shown), *body]
+    escaped = [[_MARKUP.sub(r"\\\g<0>", text) for text in line] for line in lines]
+    return "".join(f"| {' | '.join(line)} |\n" for line in escaped)

@@ -1,0 +1,181 @@
+"""`cdlgan study`."""
+
+import sys
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from cdlgan.errors import CdlganError
+from cdlgan_cli.commands.options import (
+    Json,
+    Out,
+    Sets,
+    SpecFile,
+    connect,
+    destination,
+    save_picture,
+    tell_deleted,
+    tell_saved,
+)
+
+if TYPE_CHECKING:
+    from cdlgan_cli.session import Session
+
+app = typer.Typer(help="Run a matrix of training jobs, and compare them.", no_args_is_help=True)
+
+StudyId = Annotated[str, Argument(metavar="STUDY", help="A study's id.")]
+Wait = Annotated[bool, Option("--wait", help="Follow it, and fail unless every run succeeds.")]
+
+
+def _follow(session: "Session", id: str, as_json: bool) -> None:
+    from cdlgan_cli.output import plain
+    from cdlgan_cli.showing import show_study
+
+    study = session.follow_study(id)
+    show_study(study, as_json)
+    if study.status != "succeeded":
+        raise CdlganError(f"Not every run of {id} succeeded: {plain(study.runs)}.")
+
+
+@app.command()
+def submit(
+    spec: SpecFile,
+    sets: Sets = None,
+    wait: Wait = False,
+    idempotency_key: Annotated[
+        str | None, Option(help="Sent again with the same key, the spec gives the same study.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Queue every run of a study, and print its id."""
+    from cdlgan.specs import validate
+    from cdlgan.specs.study import StudySpec
+    from cdlgan_cli import output
+    from cdlgan_cli.overrides import read_spec
+
+    given = validate(StudySpec, read_spec(spec, sets or ()))
+    given.cells()
+    with connect(works=wait) as session:
+        study = session.submit_study(given, idempotency_key)
+        if not as_json:
+            output.line(study.id)
+        if wait:
+            _follow(session, study.id, as_json)
+        elif as_json:
+            output.json_document(study)
+
+
+@app.command("list")
+def list_studies(
+    owner: Annotated[str | None, Option(help="The name of the key that sent them.")] = None,
+    limit: Annotated[int, Option(min=0, help="The most to list. 0 lists all.")] = 50,
+    as_json: Json = False,
+) -> None:
+    """List studies, newest first."""
+    from cdlgan_cli import output
+
+    with connect() as session:
+        output.table(
+            islice(session.studies(owner=owner), limit or None),
+            {
+                "id": lambda study: study.id,
+                "name": lambda study: study.name,
+                "status": lambda study: study.status,
+                "owner": lambda study: study.owner,
+                "created": lambda study: study.created_at,
+                "runs": lambda study: study.runs,
+            },
+            as_json,
+        )
+
+
+@app.command()
+def show(study: StudyId, as_json: Json = False) -> None:
+    """Describe a study, with its table so far."""
+    from cdlgan_cli.showing import show_study
+
+    with connect() as session:
+        show_study(session.study(study), as_json)
+
+
+@app.command()
+def wait(study: StudyId, as_json: Json = False) -> None:
+    """Follow a study with a progress bar, and fail unless every run succeeds."""
+    with connect(works=True) as session:
+        _follow(session, study, as_json)
+
+
+@app.command()
+def resume(study: StudyId, wait: Wait = False, as_json: Json = False) -> None:
+    """Go on with a study's paused runs."""
+    from cdlgan_cli.showing import show_study
+
+    with connect(works=wait) as session:
+        for run in session.study(study).jobs:
+            if run.status == "paused":
+                session.resume(run.id)
+        if wait:
+            _follow(session, study, as_json)
+        else:
+            show_study(session.study(study), as_json)
+
+
+@app.command()
+def table(
+    study: StudyId,
+    format: Annotated[
+        Literal["md", "csv", "json"] | None, Option(help="By default md, or as --out ends.")
+    ] = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Print or save the table as Markdown, CSV or JSON."""
+    from cdlgan.formats.files import write_whole
+    from cdlgan_cli import output
+
+    implied = {".csv": "csv", ".json": "json"}.get(out.suffix.lower()) if out else None
+    chosen = format or implied or ("json" if as_json else "md")
+    with connect() as session:
+        if chosen == "json" and not out:
+            return output.json_document(session.study(study).table)
+        text = session.study_table(study, chosen)
+    if out:
+        path = destination(out, f"{study}.{chosen}")
+        write_whole(path, text.encode())
+        return tell_saved(path, as_json)
+    sys.stdout.writelines(f"{output.plain(line)}\n" for line in text.splitlines())
+    return None
+
+
+@app.command()
+def plot(
+    study: StudyId,
+    against: Annotated[Literal["steps", "time"], Option(help="The horizontal axis.")] = "steps",
+    score: Annotated[str | None, Option(help="By default, the first.")] = None,
+    cells: Annotated[str | None, Option(help="Only cells with this text in their names.")] = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Save a plot of a score against steps or training time."""
+    with connect() as session:
+        png = session.study_plot(study, against, score, cells)
+    save_picture(png, destination(out, f"{study}-{against}.png"), as_json)
+
+
+@app.command()
+def cancel(study: StudyId, as_json: Json = False) -> None:
+    """End a study's unfinished runs for good. The others stay."""
+    from cdlgan_cli.showing import show_study
+
+    with connect() as session:
+        show_study(session.cancel_study(study), as_json)
+
+
+@app.command()
+def delete(study: StudyId, as_json: Json = False) -> None:
+    """Delete a study that is not running, with all its jobs and their files."""
+    with connect() as session:
+        session.delete_study(study)
+    tell_deleted("study", study, as_json)
