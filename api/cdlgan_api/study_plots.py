@@ -60,7 +60,7 @@ def png(title: str, cells: Mapping[str, Sequence[Curve]], score: str, against: A
                     heights += y
                     axes.plot(x, y, color=colour, ls=dashes, lw=0.8, alpha=0.45, marker=".", ms=3)
                     if outcome == "failed":
-                        axes.plot(x[-1], y[-1], color=colour, marker="x")
+                        axes.plot(x[-1], y[-1], color=colour, marker="x", ms=9, mew=2, zorder=3)
             mean = mean_curve(curves, score, against)
             x, y = tuple(point[0] for point in mean), tuple(point[1] for point in mean)
             last = slice(-1, None)

@@ -1,5 +1,5 @@
 # ablation.yaml for two CPU cores, and no network: the built-in digits, narrow networks, a short
-# run, one D step, and a small classifier in Inception's place.
+# run at ten times the learning rate, one D step, and a small classifier in Inception's place.
 name: Each term of CDL, small SNGAN on digits
 base:
   dataset: digits
@@ -7,6 +7,7 @@ base:
   model: {backbone: sngan, width: 8}
   steps: 1000
   d_steps: 1
+  optimizer: {g_lr: 2e-3, d_lr: 2e-3}
   evaluation: {extractor: classifier, samples: 1797, every: 200}
 variants:
   SNGAN: {method: plain}
