@@ -17,7 +17,7 @@ SPEC = {
     "kind": "train",
     "dataset": "digits",
     "model": {"width": 32},
-    "steps": 3000,
+    "steps": 2500,
     "evaluation": {"extractor": "classifier", "samples": 1797},
 }
 GRID = Path("cdlgan-demo.png")

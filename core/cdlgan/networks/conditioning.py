@@ -19,12 +19,12 @@ class ClassNorm(nn.Module):
         self.biases = nn.Parameter(torch.zeros(classes, channels))
 
     def forward(self, x: Tensor, labels: Tensor) -> Tensor:
-        x = self.norm(x)
+        normalised: Tensor = self.norm(x)
         gain, bias = (
-            F.embedding(labels, table)[..., None, None].to(x.dtype)
+            F.embedding(labels, table)[..., None, None].to(normalised.dtype)
             for table in (self.gains, self.biases)
         )
-        return (x * gain).add_(bias)
+        return (normalised * gain).add_(bias)
 
 
 class ClassProjection(Projection):
