@@ -16,8 +16,8 @@ from cdlgan_cli.session import INTERRUPTED
 SPEC = {
     "kind": "train",
     "dataset": "digits",
-    "model": {"width": 32},
-    "steps": 2500,
+    "model": {"width": 32, "conditional": True},
+    "steps": 2000,
     "evaluation": {"extractor": "classifier", "samples": 1797},
 }
 GRID = Path("cdlgan-demo.png")

@@ -85,7 +85,8 @@ class Model:
         return np.concatenate(list(self.batches(count, seed, classes)))
 
     def preview(self, seed: int = 0, classes: Classes = ()) -> NDArray[Any]:
-        """As many samples as make a good grid, or a good histogram."""
+        """As many samples as make a good grid, or a good histogram. Classes come in turn."""
+        classes = classes or self.header.shape.classes
         return self.sample(20_000 if self.header.shape.resolution == 1 else 64, seed, classes)
 
     def grid(self, count: int | None = None, seed: int = 0, classes: Classes = ()) -> Image.Image:
