@@ -122,7 +122,7 @@ def _scorable(session: Session, reference: str, field: str) -> DatasetInfo | Non
 def _trained_on(session: Session, job: Job) -> DatasetInfo | None:
     """Unless it has been deleted since. The job's own checks then stand alone."""
     dataset = session.get(Dataset, job.dataset)
-    if dataset and dataset.info and dataset.info["sha256"] == job.dataset_sha256:
+    if dataset and dataset.info and job.dataset_sha256 in (None, dataset.info["sha256"]):
         return DatasetInfo.model_validate(dataset.info)
     return None
 
