@@ -1,9 +1,12 @@
 """Reporting how far a job has come."""
 
+import threading
 import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from cdlgan.formats.events import EventSink, Progress
+from cdlgan.formats.events import EventSink, Progress, Working
 
 _REPORT_SECONDS = 0.8
 _REPORTS_IN_WINDOW = 30
@@ -37,3 +40,28 @@ class Pace:
                 eta_seconds=(self._total - done) / rate,
             )
         )
+
+
+@contextmanager
+def reported_while_busy(event: Working, on_event: EventSink, seconds: float = 5) -> Iterator[None]:
+    """For one long call, such as precision and recall, that would otherwise look like a hang.
+
+    The event is repeated only while the process computes, so a real hang still falls silent.
+    """
+    is_over = threading.Event()
+
+    def repeat() -> None:
+        used = time.process_time()
+        while not is_over.wait(seconds):
+            before, used = used, time.process_time()
+            if used - before > seconds / 20:
+                on_event(event)
+
+    on_event(event)
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        thread.join()

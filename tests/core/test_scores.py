@@ -1,3 +1,4 @@
+import time
 from itertools import pairwise
 
 import numpy as np
@@ -12,6 +13,8 @@ from benchmarks.degradation import ladders
 from cdlgan.data.stacked import Stacked
 from cdlgan.errors import ScoreError
 from cdlgan.formats.checkpoint import read_header
+from cdlgan.formats.events import Working
+from cdlgan.progress import reported_while_busy
 from cdlgan.scores import evaluate
 from cdlgan.scores.extractor import Features
 from cdlgan.scores.metrics import METRICS, summarise
@@ -106,6 +109,18 @@ def test_reference_statistics_are_cached_by_data_and_count(digits, tmp_path):
     outcomes = [read_reference(*case) for case in [(few, 99), (few, 99), (few, 64), (inverted, 99)]]
     assert [read for read, _ in outcomes] == [True, False, True, True]
     assert outcomes[0][1] == outcomes[1][1] != outcomes[3][1]
+
+
+def test_a_long_computation_keeps_reporting_and_a_hang_does_not():
+    working, hung, busy = Working(activity="scores", done=0, total=1), [], []
+    with reported_while_busy(working, hung.append, 0.3):
+        time.sleep(1)
+    with reported_while_busy(working, busy.append, 0.05):
+        give_up = time.monotonic() + 20
+        while len(busy) < 3 and time.monotonic() < give_up:
+            pass
+    assert len(hung) == 1
+    assert len(busy) >= 3
 
 
 def test_too_few_images(digits, tmp_path):

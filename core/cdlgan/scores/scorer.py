@@ -17,6 +17,7 @@ from cdlgan.formats.checkpoint import DataShape
 from cdlgan.formats.dataset import DatasetInfo, Images
 from cdlgan.formats.events import EventSink, ScoreReport, Warned, Working, ignore
 from cdlgan.model import Model, load_model
+from cdlgan.progress import reported_while_busy
 from cdlgan.ranks import Ranks
 from cdlgan.scores.extractor import Extractor, Features, Setting
 from cdlgan.scores.features import Source, dataset_source, extract_features, model_source
@@ -107,10 +108,9 @@ class Scorer:
         scores: dict[str, float] = {}
         if self.setting.ranks.is_first:
             for done, metric in enumerate(self.metrics):
-                self._on_event(
-                    Working(activity="computing scores", done=done, total=len(self.metrics))
-                )
-                scores |= metric.compute(fake, reference, self.scoring.extractor)
+                working = Working(activity="computing scores", done=done, total=len(self.metrics))
+                with reported_while_busy(working, self._on_event):
+                    scores |= metric.compute(fake, reference, self.scoring.extractor)
         scores = self.setting.ranks.gather(scores)[0]
         for name, value in scores.items():
             if not math.isfinite(value):
