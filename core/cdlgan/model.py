@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from safetensors import safe_open
 from torch import Tensor, nn
 
 from cdlgan.device import pick_device
@@ -20,7 +19,7 @@ from cdlgan.formats.pictures import grid_png
 from cdlgan.networks import build_generator, fill_latents
 from cdlgan.seeds import seeded, seeded_initialisation
 from cdlgan.specs.fit import labels_of
-from cdlgan.tensors import save_tensors, snapshot, to_pixels
+from cdlgan.tensors import load_tensors, save_tensors, snapshot, to_pixels
 
 _CALIBRATION_SAMPLES = 512
 
@@ -102,11 +101,8 @@ def load_model(path: str | Path, device: str = "auto") -> Model:
     """From a saved model, or from any checkpoint."""
     header = read_header(Path(path))
     prefix = f"{sampled_generator(header)}." if header.resumable else ""
-    with safe_open(path, "pt") as file:
-        names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
-        tensors = {name.removeprefix(prefix): file.get_tensor(name) for name in names}
     model = Model(header, pick_device(device))
-    model.generator.load_state_dict(tensors)
+    model.generator.load_state_dict(load_tensors(Path(path), prefix))
     if header.resumable:
         model.calibrate()
     return model

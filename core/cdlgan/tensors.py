@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import torch
+from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
@@ -37,6 +38,13 @@ def snapshot(module: nn.Module) -> dict[str, Tensor]:
 def save_tensors(path: Path, tensors: dict[str, Tensor], header: Header | None = None) -> None:
     with written_whole(path) as partial:
         save_file(tensors, partial, {METADATA_KEY: header.model_dump_json()} if header else None)
+
+
+def load_tensors(path: Path, prefix: str) -> dict[str, Tensor]:
+    """Reads only those whose names start with `prefix`, and takes it off."""
+    with safe_open(path, "pt") as file:
+        names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
+        return {name.removeprefix(prefix): file.get_tensor(name) for name in names}
 
 
 def tensors_sha256(tensors: Mapping[str, Tensor]) -> str:

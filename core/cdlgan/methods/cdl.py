@@ -82,23 +82,16 @@ class Chcd(LossTerm):
 
     def discriminator_loss(self, update: Update) -> Tensor | None:
         options = self.options
-        if not options.chcd_d_weight:
-            return None
-        real = update.real_verdict().features
-        return options.chcd_d_weight * self._distance(
-            update, real, options.chcd_d_law, options.chcd_d_scale
-        )
+        return self._loss(update, options.chcd_d_weight, options.chcd_d_law, options.chcd_d_scale)
 
     def generator_loss(self, update: Update) -> Tensor | None:
         options = self.options
-        if not options.chcd_g_weight:
+        return self._loss(update, options.chcd_g_weight, options.chcd_g_law, options.chcd_g_scale)
+
+    def _loss(self, update: Update, weight: float, law: str, scale: float) -> Tensor | None:
+        if not weight:
             return None
         real = update.real_verdict().features
-        return options.chcd_g_weight * self._distance(
-            update, real, options.chcd_g_law, options.chcd_g_scale
-        )
-
-    def _distance(self, update: Update, real: Tensor, law: str, scale: float) -> Tensor:
         dimensions = real.shape[1]
         frequencies = update.draw("chcd", dimensions, self.options.frequencies)
         fakes = [fake.features for fake in update.fake_verdicts]
@@ -106,7 +99,7 @@ class Chcd(LossTerm):
             frequencies = frequencies * (scale * _total_variance(update, real, fakes[0]).rsqrt())
         else:
             frequencies = frequencies * (scale / math.sqrt(dimensions if law == "dimension" else 1))
-        return characteristic_distance(update, real, fakes, frequencies)
+        return weight * characteristic_distance(update, real, fakes, frequencies)
 
 
 def _total_variance(update: Update, real: Tensor, fake: Tensor) -> Tensor:

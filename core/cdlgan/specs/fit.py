@@ -75,11 +75,12 @@ def labels_of(wanted: Sequence[str | int], classes: Sequence[str]) -> list[int]:
     """The labels of the named classes, for a model that knows `classes`."""
     if wanted and not classes:
         _refuse("classes", "This model is not conditional. Train one with model.conditional.")
+    label_of = {name: label for label, name in reversed(list(enumerate(classes)))}
     for name in map(str, wanted):
-        if name not in classes:
+        if name not in label_of:
             example = nearest(name, classes) or classes[0]
             _refuse("classes", f"The model has no class '{name[:100]}'. Try '{example}'.")
-    return [classes.index(str(name)) for name in wanted]
+    return [label_of[str(name)] for name in wanted]
 
 
 def too_few_to_score(reference: str, stored: DatasetInfo) -> str | None:

@@ -8,6 +8,7 @@ from cdlgan.errors import CheckpointError
 from cdlgan.formats.checkpoint import Header, read_header, sampled_generator
 from cdlgan.specs.fit import check_fine_tuning
 from cdlgan.specs.train import TrainSpec
+from cdlgan.tensors import load_tensors
 from cdlgan.training.gan import Gan
 
 
@@ -25,19 +26,14 @@ def _checkpoint_header(path: Path) -> Header:
 
 def take_weights(gan: Gan, path: Path) -> None:
     """For fine-tuning. The step and the optimisers start afresh."""
-    header, tensors = _checkpoint_header(path), load_file(path)
+    header = _checkpoint_header(path)
     check_fine_tuning(gan.spec, header.spec)
     for name, network in gan.named_children():
         if name in ("generator", "average", "discriminator"):
             # The averaged generator is the better one to go on from.
             source = name if name == "discriminator" else sampled_generator(header)
-            prefixed = {
-                key.partition(".")[2]: value
-                for key, value in tensors.items()
-                if key.startswith(f"{source}.")
-            }
             try:
-                network.load_state_dict(prefixed)
+                network.load_state_dict(load_tensors(path, f"{source}."))
             except RuntimeError as error:
                 raise CheckpointError(
                     f"The {name} of {path.name} has another shape. Fine-tune on pictures of the "
