@@ -4,15 +4,16 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from cdlgan.specs import EvaluateSpec, SampleSpec, TrainSpec, validate
+from cdlgan.specs import validate
 from cdlgan.specs.base import Spec
 from cdlgan.specs.methods import METHODS
+from cdlgan.specs.parse import KINDS
 
 HEAD = """# Job specs
 
-A spec is JSON or YAML, with a `kind` of `train`, `sample` or `evaluate`. A training spec needs only
-`kind` and `dataset`, and its [recipe](method.md#recipes) supplies the rest. The defaults below are
-those of the `default` recipe. Unknown fields are refused.
+A spec is JSON or YAML, with a `kind` of `train`, `sample`, `evaluate` or `export`. A training spec
+needs only `kind` and `dataset`, and its [recipe](method.md#recipes) supplies the rest. The defaults
+below are those of the `default` recipe. Unknown fields are refused.
 [`examples/`](../examples) holds whole specs.
 
 `scripts/spec_reference.py` writes this page from the models.
@@ -46,7 +47,8 @@ def _rows(spec: Spec, prefix: str = "", given: tuple[str, ...] = ()) -> Iterator
 
 def page() -> str:
     lines = [HEAD]
-    for model, given in ((TrainSpec, "dataset"), (SampleSpec, "job"), (EvaluateSpec, "job")):
+    for kind, model in KINDS.items():
+        given = "dataset" if kind == "train" else "job"
         spec = validate(model, {given: "a"})
         lines += [f"## `{spec.kind}`\n", COLUMNS, *_rows(spec, given=(given,)), ""]
     lines += [

@@ -7,7 +7,16 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from cdlgan.formats.dataset import RESOLUTIONS, DatasetInfo
-from cdlgan.specs import EvaluateSpec, JobSpec, SampleSpec, TrainSpec, fit, parse_spec, validate
+from cdlgan.specs import (
+    EvaluateSpec,
+    ExportSpec,
+    JobSpec,
+    SampleSpec,
+    TrainSpec,
+    fit,
+    parse_spec,
+    validate,
+)
 from cdlgan.specs.names import is_stacked, stored_name
 from cdlgan_store import artifacts, datasets
 from cdlgan_store.errors import Conflict, Invalid
@@ -62,7 +71,7 @@ def _sample(session: Session, spec: SampleSpec, settings: Settings) -> Admitted:
     if spec.count * image_bytes > settings.max_sample_bytes:
         most = settings.max_sample_bytes // image_bytes
         raise Invalid(f"One job makes up to {most:,} of these samples. Ask for fewer.", "count")
-    return Admitted(spec, parent=parent.id, light=True, total=spec.count)
+    return Admitted(spec, parent=parent.id, light=True, total=spec.pictures)
 
 
 def _evaluate(session: Session, spec: EvaluateSpec, settings: Settings) -> Admitted:
@@ -77,10 +86,15 @@ def _evaluate(session: Session, spec: EvaluateSpec, settings: Settings) -> Admit
     return Admitted(spec, dataset, stored_name(spec.reference), spec.job)
 
 
+def _export(session: Session, spec: ExportSpec, settings: Settings) -> Admitted:
+    return Admitted(spec, parent=_trained_job(session, spec.job, spec.checkpoint).id, light=True)
+
+
 KINDS: dict[str, Callable[[Session, Any, Settings], Admitted]] = {
     "train": _train,
     "sample": _sample,
     "evaluate": _evaluate,
+    "export": _export,
 }
 
 

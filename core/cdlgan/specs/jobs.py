@@ -1,18 +1,20 @@
 """The specs of jobs that use a trained model."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from cdlgan.specs.base import Integer, Seed, Spec, Spelled, plain_spelling, refuse
+from cdlgan.specs.base import Integer, Number, Seed, Spec, Spelled, plain_spelling, refuse
 from cdlgan.specs.names import DatasetReference
 from cdlgan.specs.scoring import Scoring, scoring_defaults
 from cdlgan.specs.train import MAX_STEPS, JobId, Priority, Resources
 
 MAX_SAMPLES = 1_000_000
 MAX_GRID_SAMPLES = 1024
+MAX_FRAMES = 2000
+ANIMATIONS = ("gif", "webp")
 
 
 def _checkpoint_choice(value: Any) -> Any:
@@ -28,31 +30,97 @@ CheckpointChoice = Annotated[
 ]
 
 
-class SampleSpec(Spec):
-    kind: Annotated[Literal["sample"], Spelled] = "sample"
-    job: JobId
-    """The training job to sample from."""
-    checkpoint: CheckpointChoice = "latest"
-    """`latest`, `best`, or a step."""
+class Sampling(Spec):
+    """Which samples to draw from a model."""
+
     count: Integer = Field(default=64, ge=1, le=MAX_SAMPLES)
     """How many samples. A seed's first samples are the same whatever the count."""
     seed: Seed = 0
     """Decides the latents."""
+    seeds: tuple[Seed, ...] = Field(default=(), max_length=MAX_GRID_SAMPLES)
+    """In place of `seed` and `count`: one sample for each, which is that seed's first."""
     classes: tuple[str, ...] = Field(default=(), max_length=1000)
     """For a conditional model: class names, taken in turn. By default, as in the data."""
-    format: Annotated[Literal["npz", "zip", "grid"], Spelled] = "grid"
-    """`npz`: one uint8 array, N × H × W × C. `zip`: a PNG each. `grid`: one PNG of all."""
+    truncation: Number = Field(default=1, ge=0, le=2)
+    """Scales the latents. Below 1, samples are more typical and less varied."""
+    format: Annotated[Literal["npz", "zip", "grid", "gif", "webp"], Spelled] = "grid"
+    """`npz`: one uint8 array, N × H × W × C. `zip`: a PNG each. `grid`: one PNG of all. `gif` and `webp`: a loop that morphs through the samples, 8 unless told."""  # noqa: E501
+    frames: Integer = Field(default=25, ge=1, le=MAX_FRAMES // 2)
+    """For `gif` and `webp`: frames from one sample to the next, at 25 a second."""
+
+    @property
+    def is_animation(self) -> bool:
+        return self.format in ANIMATIONS
+
+    @property
+    def pictures(self) -> int:
+        """How many the generator has to make."""
+        return self.count * self.frames if self.is_animation else self.count
+
+    @model_validator(mode="before")
+    @classmethod
+    def _usual_count(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        seeds = given.get("seeds")
+        if isinstance(seeds, Sized) and len(seeds):
+            return {"count": len(seeds), **given}
+        return {"count": 8, **given} if plain_spelling(given.get("format")) in ANIMATIONS else given
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        if self.seeds and self.seed:
+            refuse("seed", "Give seed or seeds, not both.")
+        if self.seeds and self.count != len(self.seeds):
+            refuse("count", "Each of seeds gives one sample. Leave count out.")
+        if self.format == "grid" and self.count > MAX_GRID_SAMPLES:
+            refuse("count", f"A grid holds up to {MAX_GRID_SAMPLES}. Set format to npz or zip.")
+        if self.is_animation and self.count < 2:
+            refuse("seeds" if self.seeds else "count", "An animation needs at least 2 samples.")
+        if self.is_animation and self.pictures > MAX_FRAMES:
+            refuse(
+                "frames",
+                f"An animation holds up to {MAX_FRAMES:,} frames, and this has {self.pictures:,}. "
+                "Lower frames, or ask for fewer samples.",
+            )
+        return self
+
+
+class _UsesModel(Spec):
+    job: JobId
+    """The training job whose generator to use."""
+    checkpoint: CheckpointChoice = "latest"
+    """`latest`, `best`, or a step."""
     resources: Resources = Resources()
     priority: Priority = 0
     """Higher runs first."""
 
     @model_validator(mode="after")
-    def _makes_sense(self) -> Self:
-        if self.format == "grid" and self.count > MAX_GRID_SAMPLES:
-            refuse("count", f"A grid holds up to {MAX_GRID_SAMPLES}. Set format to npz or zip.")
+    def _one_rank(self) -> Self:
         if self.resources.ranks > 1:
-            refuse("resources", "Sampling runs in one process. Set nodes and processes to 1.")
+            refuse("resources", "This job runs in one process. Set nodes and processes to 1.")
         return self
+
+
+class SampleSpec(Sampling, _UsesModel):
+    """Pictures, or an animation, from a trained generator."""
+
+    kind: Annotated[Literal["sample"], Spelled] = "sample"
+
+
+class Exporting(Spec):
+    """How a model is written for use elsewhere."""
+
+    format: Annotated[Literal["safetensors", "onnx"], Spelled] = "safetensors"
+    """Gives `generator.safetensors` or `generator.onnx`, with `config.json` and a model card."""
+
+
+class ExportSpec(Exporting, _UsesModel):
+    """A trained generator as files that work without the service."""
+
+    kind: Annotated[Literal["export"], Spelled] = "export"
+    # It computes next to nothing, and so should not wait for a GPU.
+    resources: Resources = Resources(device="cpu")
 
 
 class EvaluateSpec(Scoring):

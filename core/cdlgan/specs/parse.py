@@ -8,14 +8,15 @@ from pydantic_core import ErrorDetails
 
 from cdlgan.errors import Problem, SpecError
 from cdlgan.specs.base import Spec, choose
-from cdlgan.specs.jobs import EvaluateSpec, SampleSpec
+from cdlgan.specs.jobs import EvaluateSpec, ExportSpec, SampleSpec
 from cdlgan.specs.train import TrainSpec
 
-JobSpec = TrainSpec | SampleSpec | EvaluateSpec
+JobSpec = TrainSpec | SampleSpec | EvaluateSpec | ExportSpec
 KINDS: dict[str, type[JobSpec]] = {
     "train": TrainSpec,
     "sample": SampleSpec,
     "evaluate": EvaluateSpec,
+    "export": ExportSpec,
 }
 
 S = TypeVar("S", bound=Spec)
