@@ -21,13 +21,32 @@ T = TypeVar("T")
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._@-]{0,127}$"
 NUMBER_PATTERN = r"^[0-9]{1,18}$"
+
+
+def in_path(description: str, example: str) -> Any:
+    return Path(pattern=NAME_PATTERN, description=description, examples=[example])
+
+
+def only(description: str) -> Any:
+    """A list's filter by a name."""
+    return Query(pattern=NAME_PATTERN, description=description)
+
+
 Name = Annotated[str, Path(pattern=NAME_PATTERN)]
 NameFilter = Annotated[str | None, Query(pattern=NAME_PATTERN)]
+JobId = Annotated[str, in_path("The job's `id`.", "job-0123456789ab")]
+Owner = Annotated[str | None, only("Only those that the key of this name sent.")]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items in a page.")]
 _CURSOR = "The `next` of the page before."
 NumberCursor = Annotated[str | None, Query(pattern=NUMBER_PATTERN, description=_CURSOR)]
 NameCursor = Annotated[str | None, Query(pattern=NAME_PATTERN, description=_CURSOR)]
-IdempotencyKey = Annotated[str | None, Header(pattern=r"^[ -~]{1,255}$")]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        pattern=r"^[ -~]{1,255}$",
+        description="Any text of your own. A retry with the same text makes nothing new.",
+    ),
+]
 
 
 async def _store(request: Request) -> Store:
@@ -36,7 +55,8 @@ async def _store(request: Request) -> Store:
 
 
 StoreNeed = Annotated[Store, Depends(_store)]
-_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+_SCHEME = HTTPBearer(auto_error=False, description="A key. `cdlgan token` prints the first one.")
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(_SCHEME)]
 
 
 async def identify(request: Request, token: str) -> Caller | None:
