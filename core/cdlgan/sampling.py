@@ -1,4 +1,4 @@
-"""Sample jobs. Samples stream to the file, so memory does not grow with the count."""
+"""Sample jobs. npz and zip stream to the file, so memory does not grow with the count."""
 
 import zipfile
 from collections.abc import Callable, Iterator
@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cdlgan.errors import Problem, SpecError
 from cdlgan.formats.events import EventSink, FileWritten, ignore
 from cdlgan.formats.files import written_whole
-from cdlgan.formats.pictures import grid_png, png
+from cdlgan.formats.pictures import grid_png, png, write_animation
 from cdlgan.model import load_model
 from cdlgan.progress import Pace
 from cdlgan.specs import SampleSpec
@@ -20,9 +19,10 @@ from cdlgan.specs import SampleSpec
 Samples = Iterator[NDArray[Any]]
 
 
-def _write_npz(path: Path, batches: Samples, count: int) -> None:
+def _write_npz(path: Path, batches: Samples, spec: SampleSpec) -> None:
     first = next(batches)
-    header = {"descr": first.dtype.str, "fortran_order": False, "shape": (count, *first.shape[1:])}
+    shape = (spec.count, *first.shape[1:])
+    header = {"descr": first.dtype.str, "fortran_order": False, "shape": shape}
     with (
         zipfile.ZipFile(path, "w") as archive,
         archive.open("images.npy", "w", force_zip64=True) as array,
@@ -32,20 +32,26 @@ def _write_npz(path: Path, batches: Samples, count: int) -> None:
             array.write(batch.tobytes())
 
 
-def _write_zip(path: Path, batches: Samples, count: int) -> None:
+def _write_zip(path: Path, batches: Samples, spec: SampleSpec) -> None:
     with zipfile.ZipFile(path, "w") as archive:
         for index, pixels in enumerate(chain.from_iterable(batches)):
             archive.writestr(f"{index:06d}.png", png(pixels))
 
 
-def _write_grid(path: Path, batches: Samples, count: int) -> None:
+def _write_grid(path: Path, batches: Samples, spec: SampleSpec) -> None:
     path.write_bytes(grid_png(np.concatenate(list(batches))))
 
 
-_FORMATS: dict[str, tuple[str, Callable[[Path, Samples, int], None]]] = {
+def _write_animation(path: Path, batches: Samples, spec: SampleSpec) -> None:
+    write_animation(path, batches, spec.format)
+
+
+_FORMATS: dict[str, tuple[str, Callable[[Path, Samples, SampleSpec], None]]] = {
     "npz": ("samples.npz", _write_npz),
     "zip": ("samples.zip", _write_zip),
     "grid": ("samples.png", _write_grid),
+    "gif": ("samples.gif", _write_animation),
+    "webp": ("samples.webp", _write_animation),
 }
 
 
@@ -57,19 +63,17 @@ def write_samples(
     device: str | None = None,
 ) -> Path:
     loaded = load_model(model, device or spec.resources.device)
-    if spec.format == "zip" and loaded.header.shape.resolution == 1:
-        raise SpecError(Problem("format", "This model makes numbers. Choose npz or grid."))
-    pace = Pace(0, spec.count, 1, on_event)
+    pace = Pace(0, spec.pictures, 1, on_event)
 
     def batches() -> Samples:
         done = 0
-        for batch in loaded.batches(spec.count, spec.seed, spec.classes):
+        for batch in loaded.batches(spec):
             yield batch
             done += len(batch)
             pace.report(done)
 
     name, write = _FORMATS[spec.format]
     with written_whole(folder / name) as partial:
-        write(partial, batches(), spec.count)
+        write(partial, batches(), spec)
     on_event(FileWritten(role="samples", step=loaded.header.step, path=folder / name))
     return folder / name

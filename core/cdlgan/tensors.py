@@ -1,6 +1,5 @@
 """Tensors to and from pixels, files and hashes."""
 
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from cdlgan.formats.checkpoint import METADATA_KEY, Header
+from cdlgan.formats.checkpoint import METADATA_KEY, Header, arrays_sha256
 from cdlgan.formats.files import written_whole
 
 
@@ -48,9 +47,4 @@ def load_tensors(path: Path, prefix: str) -> dict[str, Tensor]:
 
 
 def tensors_sha256(tensors: Mapping[str, Tensor]) -> str:
-    """Covers names, shapes, types and values, whatever their order or memory layout."""
-    digest = hashlib.sha256()
-    for name, tensor in sorted(tensors.items()):
-        digest.update(f"{name} {tuple(tensor.shape)} {tensor.dtype}".encode())
-        digest.update(tensor.detach().cpu().flatten().contiguous().numpy().data)
-    return digest.hexdigest()
+    return arrays_sha256({name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()})

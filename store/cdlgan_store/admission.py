@@ -41,16 +41,9 @@ def _train(session: Session, spec: TrainSpec, settings: Settings) -> Admitted:
         fit.check_training(spec, info)
     if spec.fine_tune:
         parent = _trained_job(session, spec.fine_tune, "latest", "fine_tune")
-        fit.check_fine_tuning(spec, validate(TrainSpec, parent.spec))
-        if (
-            info
-            and (earlier := _trained_on(session, parent))
-            and earlier.resolution != info.resolution
-        ):
-            raise Invalid(
-                f"Job {parent.id} makes {earlier.resolution} px. Import the pictures at that size.",
-                "dataset",
-            )
+        earlier = _trained_on(session, parent)
+        resolutions = (each.resolution if each else None for each in (info, earlier))
+        fit.check_fine_tuning(spec, validate(TrainSpec, parent.spec), *resolutions)
     if not spec.evaluation:
         return Admitted(spec, dataset, parent=spec.fine_tune, total=spec.steps)
     against = spec.evaluation.reference or spec.dataset
@@ -63,12 +56,14 @@ def _train(session: Session, spec: TrainSpec, settings: Settings) -> Admitted:
 def _sample(session: Session, spec: SampleSpec, settings: Settings) -> Admitted:
     parent = _trained_job(session, spec.job, spec.checkpoint)
     info = _trained_on(session, parent)
-    if not parent.spec["model"]["conditional"]:
+    model = validate(TrainSpec, parent.spec).model
+    fit.check_sampling(spec, model)
+    if not model.conditional:
         fit.labels_of(spec.classes, ())
     elif info:
         fit.labels_of(spec.classes, info.classes)
     image_bytes = _image_bytes(parent, info)
-    if spec.count * image_bytes > settings.max_sample_bytes:
+    if spec.pictures * image_bytes > settings.max_sample_bytes:
         most = settings.max_sample_bytes // image_bytes
         raise Invalid(f"One job makes up to {most:,} of these samples. Ask for fewer.", "count")
     return Admitted(spec, parent=parent.id, light=True, total=spec.pictures)

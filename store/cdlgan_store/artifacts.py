@@ -52,17 +52,20 @@ def drop_after(session: Session, job_id: str, step: int) -> None:
     remove(session, session.scalars(select(Artifact).filter_by(job_id=job_id).where(later)).all())
 
 
-def model(session: Session, job_id: str, choice: str | int) -> Artifact:
-    """The file that holds a training job's generator: `latest`, `best`, or at a step.
+def newest_checkpoint(session: Session, job_id: str) -> Artifact:
+    if newest := session.scalar(newest_first(job_id, "checkpoint").limit(1)):
+        return newest
+    raise Conflict(f"Job {job_id} has no checkpoint yet. Try again once it has one.", "job")
 
-    `newest checkpoint` passes over the final model, which has no discriminator.
-    """
+
+def model(session: Session, job_id: str, choice: str | int) -> Artifact:
+    """The file that holds a training job's generator: `latest`, `best`, or at a step."""
     if choice == "latest" and (final := session.scalar(newest_first(job_id, "model"))):
         return final
-    if not (held := checkpoints(session, job_id)):
-        raise Conflict(f"Job {job_id} has no checkpoint yet. Try again once it has one.", "job")
-    if choice in ("latest", "newest checkpoint"):
-        return held[0]
+    newest = newest_checkpoint(session, job_id)
+    if choice == "latest":
+        return newest
+    held = checkpoints(session, job_id)
     if choice == "best":
         if best := best_of(held):
             return best

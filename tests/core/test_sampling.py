@@ -1,18 +1,22 @@
 import io
 import zipfile
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageSequence
 
 from cdlgan import load_model
 from cdlgan.formats.pictures import grid_png
+from cdlgan.morphing import latents_between
 from cdlgan.sampling import write_samples
-from cdlgan.specs import SampleSpec, SpecError
+from cdlgan.specs import SampleSpec, SpecError, parse_spec
+from cdlgan.specs.recipes import BACKBONES
 from tests.core.helpers import run
+from tests.core.models import scrambled
 
 
 @pytest.fixture(scope="module")
@@ -81,3 +85,116 @@ def test_a_grid_shows_every_sample_in_reading_order(count, channels):
     )
     sheet = np.array(Image.open(io.BytesIO(grid_png(samples))).convert("L"))
     assert sheet[::70, ::70].ravel()[:count].tolist() == list(range(count))
+
+
+def unrounded(model, **fields):
+    """What G itself gives, since rounding to bytes would hide most differences."""
+    with patch("cdlgan.model.to_pixels", lambda images: images):
+        return model.sample(**fields)
+
+
+@pytest.mark.parametrize(
+    ("backbone", "width"),
+    # The wide one runs through Winograd's kernel, which is chosen by the size of the batch.
+    [*((name, 5) for name in BACKBONES), ("sngan", 160)],
+)
+def test_a_seed_gives_the_same_bits_wherever_it_stands(backbone, width):
+    model = scrambled(backbone, width, *((1, ()) if backbone == "mlp" else (16, "abc")))
+    seeds = [7, *range(100, 131)] * 2 + [7]
+    together, shuffled = unrounded(model, seeds=seeds), unrounded(model, seeds=seeds[5:32])
+    one, few, many = (unrounded(model, count=count, seed=7) for count in (1, 3, 65))
+    np.testing.assert_array_equal(few, many[:3])
+    np.testing.assert_array_equal(one, many[:1])
+    np.testing.assert_array_equal(together[::32], one.repeat(3, 0))
+    np.testing.assert_array_equal(together[5:32], shuffled)
+    np.testing.assert_array_equal(together[:32], together[32:64])
+    assert len(np.unique(together, axis=0)) == 32
+
+
+def test_seeds_take_classes_in_turn_and_numpy_numbers_are_numbers():
+    model = scrambled(classes=["cat", "dog", "0"])
+    np.testing.assert_array_equal(
+        model.sample(seeds=np.array([4, 4, 9]), classes=["dog", np.int64(0)]),
+        [model.sample(1, *pair)[0] for pair in ((4, "dog"), (4, "0"), (np.int64(9), "dog"))],
+    )
+    assert model.grid(seeds=range(4)).size == (134, 134)
+
+
+def test_truncation_narrows_the_samples(model):
+    spreads = [model.sample(truncation=scale).std(0).mean() for scale in (0, 0.5, 1)]
+    assert 0 == spreads[0] < spreads[1] < spreads[2]
+    np.testing.assert_array_equal(model.sample(truncation=1), model.sample(64))
+
+
+def frames_of(path):
+    with Image.open(path) as animation:
+        frames = [np.array(frame.convert("RGB")) for frame in ImageSequence.Iterator(animation)]
+        assert (animation.info["loop"], animation.info["duration"]) == (0, 40)
+    return np.array(frames)[:, ::8, ::8]
+
+
+@pytest.mark.parametrize(
+    ("backbone", "format", "fields"),
+    [
+        ("unrolled", "gif", {"count": 3, "seed": 5, "truncation": 0.7}),
+        # Only the class changes.
+        *(
+            (name, "webp", {"seeds": [1, 1, 1], "classes": list("abc")})
+            for name in ("dcgan", "adain")
+        ),
+    ],
+)
+def test_an_animation_loops_smoothly_through_the_samples(backbone, format, fields, tmp_path):
+    model = scrambled(backbone, classes=fields.get("classes", ()))
+    frames = frames_of(model.animate(tmp_path / f"walk.{format}", frames=30, **fields)).astype(int)
+    samples = model.sample(**fields).astype(int)
+    assert len(frames) == 90
+    assert abs(frames[::30] - samples).max() <= 1
+
+    def changes(pictures):
+        return abs(pictures - np.roll(pictures, 1, 0)).mean((1, 2, 3))
+
+    assert 0 < changes(frames).min() <= changes(frames).max() < changes(samples).min() / 3
+
+
+@given(seed=st.integers(0, 1000), share=st.floats(0, 1), same=st.booleans())
+def test_latents_between_two_are_as_long_as_those(seed, share, same):
+    start, end = torch.randn(2, 1, 64, generator=torch.Generator().manual_seed(seed))
+    end = start if same else end
+    length = latents_between(start, end, torch.tensor([share])).norm()
+    shorter, longer = sorted([start.norm(), end.norm()])
+    assert shorter - 1e-4 < length < longer + 1e-4
+
+
+@pytest.mark.parametrize(
+    ("fields", "field"),
+    [
+        ({"seeds": [1], "seed": 2}, "seed"),
+        ({"seeds": [1, 2], "count": 3}, "count"),
+        ({"seeds": list(range(1025)), "format": "npz"}, "seeds"),
+        ({"seeds": 3}, "seeds"),
+        ({"truncation": -1}, "truncation"),
+        ({"format": "gif", "count": 1}, "count"),
+        ({"format": "webp", "count": 81}, "frames"),
+    ],
+)
+def test_a_sample_spec_that_makes_no_sense_is_refused(fields, field):
+    with pytest.raises(SpecError) as refusal:
+        parse_spec({"kind": "sample", "job": "a", **fields})
+    assert refusal.value.problems[0].field == field
+
+
+@pytest.mark.parametrize(("fields", "count"), [({"seeds": [3, 1]}, 2), ({"format": "GIF"}, 8)])
+def test_a_resolved_sample_spec_parses_to_itself(fields, count):
+    spec = parse_spec({"kind": "sample", "job": "a", **fields})
+    assert spec.count == count and parse_spec(spec.model_dump(mode="json")) == spec
+
+
+def test_the_library_refuses_what_the_service_would(model, tmp_path):
+    with pytest.raises(SpecError, match="Did you mean 'truncation'"):
+        model.sample(truncate=0.5)
+    with pytest.raises(SpecError, match=r"\.gif or \.webp"):
+        model.animate(tmp_path / "walk.mp4")
+    with pytest.raises(SpecError, match="makes numbers"):
+        scrambled("mlp", resolution=1).animate(tmp_path / "walk.gif")
+    assert not list(tmp_path.iterdir())

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
+from sqlalchemy.orm import Session
 
 from cdlgan.errors import CheckpointError, DatasetError
 from cdlgan_store import artifacts, datasets, garbage
@@ -67,16 +68,18 @@ def artifact(link: Link, row: Artifact, folder: Path) -> Path:
 
 def model(link: Link, job: Job, name: str | None, folder: Path) -> Path:
     """The parent's model, by its name if the first node has chosen one."""
-    parent, choice = str(job.parent), job.spec.get("checkpoint", "newest checkpoint")
-    tried = None
+    parent, tried = str(job.parent), None
+
+    def choose(session: Session) -> Artifact:
+        if name:
+            return session.get_one(Artifact, (parent, name))
+        if job.kind == "train":
+            # Fine-tuning needs the discriminator, which the final model does not hold.
+            return artifacts.newest_checkpoint(session, parent)
+        return artifacts.model(session, parent, job.spec["checkpoint"])
+
     while True:
-        row = link.read(
-            lambda session: (
-                session.get_one(Artifact, (parent, name))
-                if name
-                else artifacts.model(session, parent, choice)
-            )
-        )
+        row = link.read(choose)
         try:
             return artifact(link, row, folder)
         except BadObject as error:

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from cdlgan.formats.dataset import Dataset, Images
-from cdlgan.formats.events import EventSink
+from cdlgan.formats.events import EventSink, FileWritten
 from cdlgan.formats.pictures import grid_png
-from cdlgan.specs import EvaluateSpec, SampleSpec, TrainSpec, validate
+from cdlgan.specs import EvaluateSpec, ExportSpec, SampleSpec, TrainSpec, validate
 from cdlgan_store.endings import Ending
 from cdlgan_store.imports import BUILT_IN, PREVIEW_FILE, ImportSpec
 from cdlgan_worker.plan import Plan
@@ -75,6 +75,25 @@ def _evaluate(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Ending:
     return Ending(kind="succeeded", result=result)
 
 
+def _export(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Ending:
+    from cdlgan.exporting import export_file
+    from cdlgan.formats.export import CONFIG_FILE, Config
+
+    assert plan.model
+    paths = export_file(validate(ExportSpec, plan.spec), plan.model, plan.output, plan.device)
+    config = Config.model_validate_json((plan.output / CONFIG_FILE).read_bytes())
+    for path in paths:
+        emit(FileWritten(role="export", step=config.step, path=path))
+    result = {
+        "artifact": paths[0].name,
+        "artifacts": [path.name for path in paths],
+        "step": config.step,
+        "weights_sha256": config.weights_sha256,
+        "scores": config.score_report.scores if config.score_report else {},
+    }
+    return Ending(kind="succeeded", result=result)
+
+
 def _import(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Ending:
     from cdlgan.data import build_built_in, import_dataset
 
@@ -95,6 +114,7 @@ TASKS: dict[str, Callable[[Plan, EventSink, ShouldStop], Ending]] = {
     "train": _train,
     "sample": _sample,
     "evaluate": _evaluate,
+    "export": _export,
     "import": _import,
 }
 

@@ -5,9 +5,11 @@ A model holds the tensors of one generator. A checkpoint holds `generator.*`, `d
 every draw derives from the seed and the step.
 """
 
+import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
@@ -15,6 +17,9 @@ from safetensors import SafetensorError, safe_open
 from cdlgan.errors import CheckpointError
 from cdlgan.formats.events import ScoreReport
 from cdlgan.specs.train import TrainSpec
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 FORMAT_VERSION = 1
 METADATA_KEY = "cdlgan"
@@ -76,3 +81,12 @@ def checkpoints_to_drop(steps: Iterable[int], keep: int, best: int | None) -> li
 def sampled_generator(header: Header) -> str:
     """Which of a checkpoint's generators makes the samples."""
     return "generator" if header.spec.ema is None else "average"
+
+
+def arrays_sha256(arrays: Mapping[str, "NDArray[Any]"]) -> str:
+    """Covers names, shapes, types and values, whatever their order or memory layout."""
+    digest = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.shape} torch.{array.dtype}".encode())
+        digest.update(array.ravel().data)
+    return digest.hexdigest()

@@ -67,7 +67,7 @@ class FileWritten(BaseModel):
     """The file is whole, and the job will not read it again."""
 
     type: Literal["file"] = "file"
-    role: Literal["grid", "checkpoint", "model", "samples"]
+    role: Literal["grid", "checkpoint", "model", "samples", "export"]
     step: int
     path: Path
     best: bool = False

@@ -1,7 +1,10 @@
-"""Arrays of samples as PNG files."""
+"""Arrays of samples as pictures and animations."""
 
 import io
 import math
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,14 +13,43 @@ from PIL import Image, ImageDraw
 
 _SMALLEST_TILE = 64
 _GAP = 6
+_SMALLEST_FRAME = 128
+_FRAME_MILLISECONDS = 40
+
+
+def _picture(pixels: NDArray[np.uint8]) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
 
 
 def png(pixels: NDArray[np.uint8]) -> bytes:
     """One H × W × C picture."""
     buffer = io.BytesIO()
-    picture = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
-    picture.save(buffer, "PNG", compress_level=3)
+    _picture(pixels).save(buffer, "PNG", compress_level=3)
     return buffer.getvalue()
+
+
+def write_animation(path: Path, batches: Iterable[NDArray[np.uint8]], format: str) -> None:
+    """An endless loop. WebP keeps every colour, and GIF 256 in each frame."""
+
+    def frame(pixels: NDArray[np.uint8]) -> Image.Image:
+        picture, side = _picture(pixels), max(len(pixels), _SMALLEST_FRAME)
+        if format == "gif" and picture.mode == "RGB":
+            # Colours are far quicker to choose before the picture is enlarged.
+            picture = picture.quantize()
+        return picture.resize((side, side), Image.Resampling.NEAREST)
+
+    frames = map(frame, chain.from_iterable(batches))
+    # With `lossless`, `quality` is only the effort spent on compression.
+    options = {"lossless": True, "quality": 20} if format == "webp" else {"optimize": False}
+    next(frames).save(
+        path,
+        format,
+        save_all=True,
+        append_images=frames,
+        duration=_FRAME_MILLISECONDS,
+        loop=0,
+        **options,
+    )
 
 
 def grid_png(samples: NDArray[Any]) -> bytes:

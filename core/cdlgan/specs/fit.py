@@ -7,9 +7,10 @@ from typing import NoReturn
 from cdlgan.errors import Problem, SpecError
 from cdlgan.formats.dataset import RESOLUTIONS, DatasetInfo
 from cdlgan.specs.base import nearest
+from cdlgan.specs.jobs import Sampling
 from cdlgan.specs.names import is_stacked
 from cdlgan.specs.scoring import MIN_SCORE_SAMPLES, Scoring
-from cdlgan.specs.train import TrainSpec
+from cdlgan.specs.train import ModelSpec, TrainSpec
 
 
 def _refuse(field: str, message: str) -> NoReturn:
@@ -65,10 +66,23 @@ def check_scoring(scoring: Scoring, reference: str, stored: DatasetInfo, prefix:
         _refuse(f"{prefix}metrics", "modes are counted on stacked digits, such as stacked:mnist.")
 
 
-def check_fine_tuning(spec: TrainSpec, parent: TrainSpec) -> None:
+def check_fine_tuning(
+    spec: TrainSpec, parent: TrainSpec, resolution: int | None, parent_resolution: int | None
+) -> None:
+    """A resolution is None while it is not known."""
     for name, value in parent.model.model_dump(exclude={"sync_batch_norm"}).items():
         if getattr(spec.model, name) != value:
             _refuse(f"model.{name}", f"The run to fine-tune has {json.dumps(value)}. Use the same.")
+    if resolution and parent_resolution and resolution != parent_resolution:
+        _refuse(
+            "dataset",
+            f"The run to fine-tune makes {parent_resolution} px. Import the pictures at that size.",
+        )
+
+
+def check_sampling(wanted: Sampling, model: ModelSpec) -> None:
+    if model.backbone == "mlp" and wanted.format not in ("npz", "grid"):
+        _refuse("format", "This model makes numbers. Choose npz or grid.")
 
 
 def labels_of(wanted: Sequence[str | int], classes: Sequence[str]) -> list[int]:

@@ -34,7 +34,7 @@ class Sampling(Spec):
     """Which samples to draw from a model."""
 
     count: Integer = Field(default=64, ge=1, le=MAX_SAMPLES)
-    """How many samples. A seed's first samples are the same whatever the count."""
+    """How many samples, or 8 for an animation. A seed's first are the same whatever the count."""
     seed: Seed = 0
     """Decides the latents."""
     seeds: tuple[Seed, ...] = Field(default=(), max_length=MAX_GRID_SAMPLES)
@@ -44,7 +44,7 @@ class Sampling(Spec):
     truncation: Number = Field(default=1, ge=0, le=2)
     """Scales the latents. Below 1, samples are more typical and less varied."""
     format: Annotated[Literal["npz", "zip", "grid", "gif", "webp"], Spelled] = "grid"
-    """`npz`: one uint8 array, N × H × W × C. `zip`: a PNG each. `grid`: one PNG of all. `gif` and `webp`: a loop that morphs through the samples, 8 unless told."""  # noqa: E501
+    """`npz`: one uint8 array. `zip`: a PNG each. `grid`: one PNG. `gif`, `webp`: an animation."""
     frames: Integer = Field(default=25, ge=1, le=MAX_FRAMES // 2)
     """For `gif` and `webp`: frames from one sample to the next, at 25 a second."""
 
@@ -92,6 +92,7 @@ class _UsesModel(Spec):
     checkpoint: CheckpointChoice = "latest"
     """`latest`, `best`, or a step."""
     resources: Resources = Resources()
+    """Where it runs."""
     priority: Priority = 0
     """Higher runs first."""
 
@@ -106,6 +107,7 @@ class SampleSpec(Sampling, _UsesModel):
     """Pictures, or an animation, from a trained generator."""
 
     kind: Annotated[Literal["sample"], Spelled] = "sample"
+    """Always `sample`."""
 
 
 class Exporting(Spec):
@@ -119,12 +121,14 @@ class ExportSpec(Exporting, _UsesModel):
     """A trained generator as files that work without the service."""
 
     kind: Annotated[Literal["export"], Spelled] = "export"
-    # It computes next to nothing, and so should not wait for a GPU.
+    """Always `export`."""
     resources: Resources = Resources(device="cpu")
+    """Where it runs. It computes next to nothing, so by default it waits for no GPU."""
 
 
 class EvaluateSpec(Scoring):
     kind: Annotated[Literal["evaluate"], Spelled] = "evaluate"
+    """Always `evaluate`."""
     job: JobId | None = None
     """The training job to score."""
     checkpoint: CheckpointChoice = "latest"
@@ -134,6 +138,7 @@ class EvaluateSpec(Scoring):
     seed: Seed = 0
     """Decides the latents, or the subset of `dataset`."""
     resources: Resources = Resources()
+    """Where it runs."""
     priority: Priority = 0
     """Higher runs first."""
 

@@ -27,7 +27,7 @@ def _checkpoint_header(path: Path) -> Header:
 def take_weights(gan: Gan, path: Path) -> None:
     """For fine-tuning. The step and the optimisers start afresh."""
     header = _checkpoint_header(path)
-    check_fine_tuning(gan.spec, header.spec)
+    check_fine_tuning(gan.spec, header.spec, gan.shape.resolution, header.shape.resolution)
     for name, network in gan.named_children():
         if name in ("generator", "average", "discriminator"):
             # The averaged generator is the better one to go on from.
@@ -37,13 +37,8 @@ def take_weights(gan: Gan, path: Path) -> None:
             except RuntimeError as error:
                 raise CheckpointError(
                     f"The {name} of {path.name} has another shape. Fine-tune on pictures of the "
-                    "same resolution, channels and number of classes, and use cfd in both runs "
-                    "or neither."
+                    "same channels and number of classes, and use cfd in both runs or neither."
                 ) from error
-    if header.shape.resolution != gan.shape.resolution:
-        raise CheckpointError(
-            f"{path.name} makes {header.shape.resolution} px. Import the pictures at that size."
-        )
 
 
 def restore(gan: Gan, path: Path, dataset_sha256: str) -> Header:
