@@ -1,28 +1,29 @@
-"""The Python client. Every call waits out a restart of the service, and none is done twice."""
+"""The Python client: a typed method for each route.
 
-import hashlib
+Every call waits out a restart of the service, and none is done twice.
+"""
+
 import os
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Literal, Self
 from urllib.parse import quote
 
 from cdlgan.errors import CdlganError
-from cdlgan.formats.files import written_whole
 from cdlgan.specs.base import Spec
 from cdlgan.specs.imports import ImportOptions
 from cdlgan_api import views
 from cdlgan_api.views import Dataset, Job, Study
-from cdlgan_cli.connection import Connection, Patience
+from cdlgan_cli import downloads, events
+from cdlgan_cli.connection import Connection, V, parsed
 from cdlgan_cli.discovery import locate
-from cdlgan_cli.errors import DamagedDownload, JobStopped, Refused
+from cdlgan_cli.errors import JobStopped, Refused
 from cdlgan_cli.packing import Upload
 from cdlgan_store.states import UNFINISHED
 
-V = TypeVar("V", bound=views.View)
 StrPath = str | os.PathLike[str]
 OnBytes = Callable[[int, int], None]
 """Told the bytes done so far, and their total."""
@@ -31,8 +32,8 @@ UNDER_WAY = ("queued", "running")
 _NO_OPTIONS = ImportOptions()
 
 
-def _ignore(*_: object) -> None:
-    pass
+def ignore(*_: object) -> None:
+    """The callback of a caller who wants no news."""
 
 
 def _path(*parts: str | int) -> str:
@@ -62,7 +63,7 @@ class Client:
         return self._submit(Job, _path("jobs"), spec, idempotency_key)
 
     def job(self, id: str) -> Job:
-        return self._view(Job, "GET", _path("jobs", id))
+        return self.connection.view(Job, "GET", _path("jobs", id))
 
     def jobs(
         self,
@@ -75,7 +76,7 @@ class Client:
         study: str | None = None,
     ) -> Iterator[Job]:
         """Newest first, fetched a page at a time."""
-        return self._paged(
+        return self.connection.paged(
             Job,
             _path("jobs"),
             status=status,
@@ -86,12 +87,12 @@ class Client:
             study=study,
         )
 
-    def wait(self, id: str, on_change: Callable[[Job], None] = _ignore) -> Job:
+    def wait(self, id: str, on_change: Callable[[Job], None] = ignore) -> Job:
         """The job once it has succeeded. Raises `JobStopped` if it fails, or someone stops it."""
-        job, events = self.job(id), self.stream_events(id)
+        job, stream = self.job(id), self.stream_events(id)
         on_change(job)
         while job.status in UNDER_WAY:
-            event = next(events, None)
+            event = next(stream, None)
             if event and event.type == "progress":
                 job = job.model_copy(update={"progress": views.Progress(**event.data)})
             elif not event or event.type in ("status", "warning"):
@@ -103,14 +104,14 @@ class Client:
         return job
 
     def cancel(self, id: str) -> Job:
-        return self._view(Job, "POST", _path("jobs", id, "cancel"))
+        return self.connection.view(Job, "POST", _path("jobs", id, "cancel"))
 
     def pause(self, id: str) -> Job:
-        return self._view(Job, "POST", _path("jobs", id, "pause"))
+        return self.connection.view(Job, "POST", _path("jobs", id, "pause"))
 
     def resume(self, id: str, steps: int | None = None) -> Job:
-        """`steps` is a new, larger total."""
-        return self._view(Job, "POST", _path("jobs", id, "resume"), json={"steps": steps})
+        """`steps` is a new total."""
+        return self.connection.view(Job, "POST", _path("jobs", id, "resume"), json={"steps": steps})
 
     def delete_job(self, id: str) -> None:
         self.connection.delete(_path("jobs", id))
@@ -119,70 +120,44 @@ class Client:
 
     def events(self, id: str) -> Iterator[views.Event]:
         """Those so far."""
-        return self._paged(views.Event, _path("jobs", id, "events"))
+        return self.connection.paged(views.Event, _path("jobs", id, "events"))
 
     def stream_events(self, id: str, after: int = 0) -> Iterator[views.Event]:
         """Each event once and in order, from the first or past `after`, until the job is over."""
-        path, was_over = _path("jobs", id, "events"), False
-        patience = Patience(self.connection.retry_seconds)
-        while True:
-            headers = {"Accept": "text/event-stream", "Last-Event-ID": str(after)}
-            try:
-                with self.connection.open("GET", path, headers=headers) as reply:
-                    patience = Patience(self.connection.retry_seconds)
-                    for data in _event_data(reply.iter_bytes()):
-                        event = views.Event.model_validate_json(data)
-                        after = event.id
-                        yield event
-            except CdlganError as error:
-                patience.bear(error)
-                continue
-            # A server that shuts down also ends its streams, perhaps just before the last events.
-            is_over = self.job(id).status not in UNFINISHED
-            if is_over and was_over:
-                return
-            was_over = is_over
-            time.sleep(0 if is_over else 0.1)
+        path = _path("jobs", id, "events")
+        return events.stream(
+            self.connection, path, after, lambda: self.job(id).status not in UNFINISHED
+        )
 
     def logs(self, id: str, after: int | None = None) -> Iterator[views.LogLine]:
-        return self._paged(views.LogLine, _path("jobs", id, "logs"), cursor=after)
+        return self.connection.paged(views.LogLine, _path("jobs", id, "logs"), cursor=after)
 
     def metrics(self, id: str, points: int | None = None) -> Iterator[views.MetricPoint]:
         """`points` thins the whole run to that many."""
-        return self._paged(views.MetricPoint, _path("jobs", id, "metrics"), points=points)
+        return self.connection.paged(views.MetricPoint, _path("jobs", id, "metrics"), points=points)
 
     def artifacts(self, id: str, role: str | None = None) -> Iterator[views.Artifact]:
-        return self._paged(views.Artifact, _path("jobs", id, "artifacts"), role=role)
+        return self.connection.paged(views.Artifact, _path("jobs", id, "artifacts"), role=role)
 
     def latest_grid(self, id: str) -> bytes:
         """A PNG."""
         return self.connection.call("GET", _path("jobs", id, "samples", "latest.png"))
 
-    def download(self, id: str, name: str, to: StrPath, on_bytes: OnBytes = _ignore) -> Path:
+    def download(self, id: str, name: str, to: StrPath, on_bytes: OnBytes = ignore) -> Path:
         """Writes the file `to`, which appears only once it is whole and its SHA-256 is right."""
         listed = {artifact.name: artifact for artifact in self.artifacts(id)}
         if name not in listed:
             raise Refused(f"Job {id} has no file {name}. See `cdlgan jobs artifacts {id}`.", 404)
+        path, file = _path("jobs", id, "artifacts", name), listed[name]
+        return downloads.save(
+            self.connection, path, Path(to), file.sha256, lambda done: on_bytes(done, file.size)
+        )
 
-        def attempt() -> None:
-            digest = hashlib.sha256()
-            with (
-                self.connection.open("GET", _path("jobs", id, "artifacts", name)) as reply,
-                written_whole(Path(to)) as partial,
-                partial.open("wb") as file,
-            ):
-                for chunk in reply.iter_bytes():
-                    digest.update(chunk)
-                    file.write(chunk)
-                    on_bytes(file.tell(), listed[name].size)
-                if digest.hexdigest() != listed[name].sha256:
-                    raise DamagedDownload(
-                        f"{name} arrived with the wrong SHA-256, and was not saved. "
-                        "If that happens again, the stored copy is damaged."
-                    )
-
-        self.connection.retry(attempt)
-        return Path(to)
+    def download_metrics(
+        self, id: str, to: StrPath, format: Literal["csv", "tfevents"] = "csv"
+    ) -> Path:
+        """TensorBoard reads only files with `tfevents` in their names."""
+        return downloads.save(self.connection, _path("jobs", id, f"metrics.{format}"), Path(to))
 
     # Studies
 
@@ -192,12 +167,12 @@ class Client:
         return self._submit(Study, _path("studies"), spec, idempotency_key)
 
     def study(self, id: str) -> Study:
-        return self._view(Study, "GET", _path("studies", id))
+        return self.connection.view(Study, "GET", _path("studies", id))
 
     def studies(self, *, owner: str | None = None) -> Iterator[views.StudySummary]:
-        return self._paged(views.StudySummary, _path("studies"), owner=owner)
+        return self.connection.paged(views.StudySummary, _path("studies"), owner=owner)
 
-    def wait_for_study(self, id: str, on_change: Callable[[Study], None] = _ignore) -> Study:
+    def wait_for_study(self, id: str, on_change: Callable[[Study], None] = ignore) -> Study:
         """The study once no run is queued or running. Failed runs are results, not errors."""
         while True:
             on_change(study := self.study(id))
@@ -218,7 +193,7 @@ class Client:
         return self.connection.call("GET", _path("studies", id, "plot.png"), params=params)
 
     def cancel_study(self, id: str) -> Study:
-        return self._view(Study, "POST", _path("studies", id, "cancel"))
+        return self.connection.view(Study, "POST", _path("studies", id, "cancel"))
 
     def delete_study(self, id: str) -> None:
         self.connection.delete(_path("studies", id))
@@ -230,7 +205,7 @@ class Client:
         name: str,
         source: StrPath | Upload,
         options: ImportOptions = _NO_OPTIONS,
-        on_bytes: OnBytes = _ignore,
+        on_bytes: OnBytes = ignore,
     ) -> Dataset:
         """Sends a folder, archive or file. The dataset is ready once its `job` has succeeded."""
         upload = source if isinstance(source, Upload) else Upload(Path(source))
@@ -260,10 +235,10 @@ class Client:
         return self._add_dataset(params, lambda: None)
 
     def dataset(self, name: str) -> Dataset:
-        return self._view(Dataset, "GET", _path("datasets", name))
+        return self.connection.view(Dataset, "GET", _path("datasets", name))
 
     def datasets(self) -> Iterator[Dataset]:
-        return self._paged(Dataset, _path("datasets"))
+        return self.connection.paged(Dataset, _path("datasets"))
 
     def preview(self, name: str) -> bytes:
         """A PNG grid of the images as the model will see them."""
@@ -278,24 +253,26 @@ class Client:
     # Keys and the fleet
 
     def me(self) -> views.Key:
-        return self._view(views.Key, "GET", _path("me"))
+        return self.connection.view(views.Key, "GET", _path("me"))
 
     def create_key(self, name: str, role: str = "write") -> views.NewKey:
         """Not repeated once it may have arrived, since the token is shown only once."""
         body = {"name": name, "role": role}
-        return self._view(views.NewKey, "POST", _path("keys"), json=body, repeatable=False)
+        return self.connection.view(
+            views.NewKey, "POST", _path("keys"), json=body, repeatable=False
+        )
 
     def keys(self) -> Iterator[views.Key]:
-        return self._paged(views.Key, _path("keys"))
+        return self.connection.paged(views.Key, _path("keys"))
 
     def revoke_key(self, name: str) -> None:
         self.connection.delete(_path("keys", name))
 
     def workers(self) -> Iterator[views.Worker]:
-        return self._paged(views.Worker, _path("workers"))
+        return self.connection.paged(views.Worker, _path("workers"))
 
     def readiness(self) -> views.Readiness:
-        return self._view(views.Readiness, "GET", "/readyz", tolerate=503)
+        return self.connection.view(views.Readiness, "GET", "/readyz", tolerate=503)
 
     def prometheus(self) -> str:
         return self.connection.call("GET", _path("metrics")).decode()
@@ -305,7 +282,7 @@ class Client:
     ) -> V:
         body = spec.model_dump(mode="json") if isinstance(spec, Spec) else dict(spec)
         headers = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
-        return self._view(view, "POST", path, json=body, headers=headers)
+        return self.connection.view(view, "POST", path, json=body, headers=headers)
 
     def _add_dataset(
         self, params: dict[str, Any], body: Callable[[], Iterator[bytes] | None]
@@ -314,32 +291,4 @@ class Client:
         reply = self.connection.retry(
             lambda: self.connection.once("POST", _path("datasets"), content=body(), **request)
         )
-        return _parsed(Dataset, reply)
-
-    def _view(self, view: type[V], method: str, path: str, **request: Any) -> V:
-        return _parsed(view, self.connection.call(method, path, **request))
-
-    def _paged(self, view: type[V], path: str, **params: str | int | None) -> Iterator[V]:
-        while True:
-            page = self._view(views.Page[view], "GET", path, params=params)  # type: ignore[valid-type]
-            yield from page.items
-            if not page.next:
-                return
-            params["cursor"] = page.next
-
-
-def _parsed(view: type[V], reply: bytes) -> V:
-    try:
-        return view.model_validate_json(reply)
-    except ValueError:
-        raise CdlganError(
-            "The reply is not one that this version of cdlgan knows. Check CDLGAN_URL."
-        ) from None
-
-
-def _event_data(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """httpx's own lines also end at characters such as U+2028, which JSON may hold as they are."""
-    held = b""
-    for chunk in chunks:
-        *lines, held = (held + chunk).split(b"\n")
-        yield from (line.removeprefix(b"data:") for line in lines if line.startswith(b"data:"))
+        return parsed(Dataset, reply)

@@ -8,10 +8,12 @@ from typing import Any, TypeVar
 import httpx
 
 from cdlgan.errors import CdlganError, Problem
+from cdlgan_api.views import Page, View
 from cdlgan_cli.discovery import Address
 from cdlgan_cli.errors import Refused, Unreachable
 
 T = TypeVar("T")
+V = TypeVar("V", bound=View)
 
 # From the service when its database or storage is away, or from a proxy when the service is.
 _PASSING = (502, 503, 504)
@@ -91,6 +93,17 @@ class Connection:
     def call(self, method: str, path: str, *, repeatable: bool = True, **request: Any) -> bytes:
         return self.retry(lambda: self.once(method, path, **request), repeatable=repeatable)
 
+    def view(self, view: type[V], method: str, path: str, **request: Any) -> V:
+        return parsed(view, self.call(method, path, **request))
+
+    def paged(self, view: type[V], path: str, **params: str | int | None) -> Iterator[V]:
+        while True:
+            page = self.view(Page[view], "GET", path, params=params)  # type: ignore[valid-type]
+            yield from page.items
+            if not page.next:
+                return
+            params["cursor"] = page.next
+
     def delete(self, path: str) -> None:
         tolerate = None
 
@@ -104,6 +117,15 @@ class Connection:
                 raise
 
         self.retry(attempt)
+
+
+def parsed(view: type[V], reply: bytes) -> V:
+    try:
+        return view.model_validate_json(reply)
+    except ValueError:
+        raise CdlganError(
+            "The reply is not one that this version of cdlgan knows. Check CDLGAN_URL."
+        ) from None
 
 
 def _pool(address: str) -> httpx.Client:

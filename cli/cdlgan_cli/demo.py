@@ -12,6 +12,7 @@ from cdlgan_cli.client import Client
 from cdlgan_cli.progress import Bar
 from cdlgan_cli.servers import LocalService, interrupt_on_signals
 from cdlgan_cli.session import INTERRUPTED
+from cdlgan_cli.showing import scores_of
 
 SPEC = {
     "kind": "train",
@@ -45,5 +46,5 @@ def run(steps: int | None) -> None:
         raise typer.Exit(INTERRUPTED) from None
     assert job.result
     output.line(f"Trained {job.progress.step:,} steps in {job.result['train_seconds']:.0f} s.")
-    output.line(f"Score: {output.plain(job.result['scores'])} (lower is better).")
+    output.line(f"Score: {scores_of(job)}. Lower is better.")
     output.line(f"Saved {GRID}.")

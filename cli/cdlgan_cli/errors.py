@@ -1,11 +1,14 @@
 """What the client raises."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
 from cdlgan.errors import CdlganError, Problem
 
 if TYPE_CHECKING:
     from cdlgan_api.views import Job
+
+T = TypeVar("T")
 
 
 class Refused(CdlganError):
@@ -34,3 +37,13 @@ class JobStopped(CdlganError):
         }
         super().__init__(f"Job {job.id} {outcomes.get(job.status, f'was {job.status}.')}")
         self.job = job
+
+
+def unless_missing(call: Callable[[], T]) -> T | None:
+    """None where the service has no such thing."""
+    try:
+        return call()
+    except Refused as refusal:
+        if refusal.status != 404:
+            raise
+        return None

@@ -1,11 +1,12 @@
 """The `cdlgan` command."""
 
+import re
 import sys
 
 import typer
 
 from cdlgan.errors import CdlganError
-from cdlgan_cli.commands import admin, datasets, jobs, models, serving, studies
+from cdlgan_cli.commands import admin, datasets, jobs, models, serving, studies, train
 
 app = typer.Typer(
     help="Train image GANs. To see it work, run `cdlgan demo`.",
@@ -15,6 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.add_typer(train.app)
 app.add_typer(models.app)
 app.add_typer(serving.app)
 app.add_typer(admin.app)
@@ -22,6 +24,20 @@ app.add_typer(jobs.app, name="jobs")
 app.add_typer(studies.app, name="study")
 app.add_typer(datasets.app, name="datasets")
 app.add_typer(admin.keys, name="keys")
+
+# The service words a mend for those who call it over HTTP.
+_COMMANDS_FOR_ROUTES = {
+    r"GET /v1/jobs/(\S+)/artifacts": r"`cdlgan jobs artifacts \1`",
+    r"GET /v1/jobs": "`cdlgan jobs list`",
+    r"GET /v1/studies": "`cdlgan study list`",
+    r"POST /v1/datasets\?name=(\S+)&source=built-in": r"run `cdlgan datasets add \1`",
+}
+
+
+def in_own_terms(message: str) -> str:
+    for route, command in _COMMANDS_FOR_ROUTES.items():
+        message = re.sub(route, command, message)
+    return message
 
 
 def main() -> None:
@@ -36,7 +52,7 @@ def main() -> None:
         if context := getattr(error, "ctx", None):
             message = f"{message.rstrip('.')}. See `{context.command_path} --help`."
     except CdlganError as error:
-        message, status = str(error), 1
+        message, status = in_own_terms(str(error)), 1
     except OSError as error:
         place = error.filename2 or error.filename
         message, status = f"{place}: {error.strerror}." if place else str(error), 1

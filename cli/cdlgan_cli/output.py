@@ -50,6 +50,11 @@ def json_document(value: Any, indent: int | None = 2) -> None:
     print(text, flush=True)
 
 
+def result(text: object, document: Any, as_json: bool) -> None:
+    """One line for people, or a document for scripts."""
+    return json_document(document) if as_json else line(text)
+
+
 def fields(values: Mapping[str, object]) -> None:
     _aligned((name, value) for name, value in values.items() if value not in (None, [], {}))
 

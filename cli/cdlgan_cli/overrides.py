@@ -1,6 +1,7 @@
-"""`--set a.b=c`."""
+"""Specs from a command line: files, `--set a.b=c` and other options."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 from cdlgan.errors import CdlganError, SpecError
 from cdlgan.specs.base import merge
+from cdlgan.specs.jobs import MAX_GRID_SAMPLES
 from cdlgan.specs.study import nested
 from cdlgan.specs.text import MAX_SPEC_BYTES, load_document
 
@@ -31,6 +33,20 @@ def overridden(spec: Mapping[str, Any], assignments: Iterable[str]) -> dict[str,
         except SpecError as error:
             raise CdlganError(f"--set {path}: {error}") from None
     return merge(spec, *layers)
+
+
+def seed_list(text: str) -> list[int]:
+    """From `3,17,40-45`."""
+    seeds: list[int] = []
+    for part in text.split(","):
+        ends = re.fullmatch(r"\s*([0-9]{1,10})\s*(?:-\s*([0-9]{1,10})\s*)?", part)
+        span = range(int(ends[1]), int(ends[2] or ends[1]) + 1) if ends else range(0)
+        if not span:
+            raise CdlganError("--seeds: Write numbers and rising ranges, such as 3,17,40-45.")
+        if len(seeds) + len(span) > MAX_GRID_SAMPLES:
+            raise CdlganError(f"--seeds: Give up to {MAX_GRID_SAMPLES:,}. For more, use --count.")
+        seeds += span
+    return seeds
 
 
 def stated(**values: object) -> dict[str, Any]:

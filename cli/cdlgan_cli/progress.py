@@ -11,21 +11,30 @@ from rich.text import Text
 
 from cdlgan_api.views import Job, Study
 from cdlgan_cli.output import plain, say
+from cdlgan_cli.showing import is_about_counts
 
 _LOG_SECONDS = 10
 _BAR_CELLS = 20
 _INSTANT_BYTES = 2**20
-_VERBS = {"train": "training", "import": "importing", "sample": "sampling", "evaluate": "scoring"}
+_VERBS = {
+    "train": "training",
+    "import": "importing",
+    "sample": "sampling",
+    "evaluate": "scoring",
+    "export": "exporting",
+}
 
 
 class Bar:
-    def __init__(self) -> None:
+    """`warnings` holds those that have been told, which are not told again."""
+
+    def __init__(self, warnings: set[str] | None = None) -> None:
         console = Console(stderr=True, markup=False)
         live = Live(console=console, auto_refresh=False, redirect_stdout=False)
         self._live = live if console.is_interactive else None
         self._label = self._text = self._shown = ""
         self._shown_at = float("-inf")
-        self._warnings: set[str] = set()
+        self._warnings = set() if warnings is None else warnings
 
     def __enter__(self) -> Self:
         return self
@@ -37,7 +46,7 @@ class Bar:
 
     def follow(self, job: Job) -> None:
         for warning in job.warnings:
-            if warning not in self._warnings:
+            if warning not in self._warnings and not is_about_counts(warning):
                 self._warnings.add(warning)
                 say(f"warning: {warning}")
         progress, label = job.progress, _VERBS.get(job.kind, job.kind)

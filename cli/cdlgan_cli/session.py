@@ -1,7 +1,7 @@
 """A command's hold on the service: the one that is running, or else one of its own."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
@@ -12,7 +12,7 @@ from cdlgan.errors import CdlganError
 from cdlgan.specs.imports import ImportOptions
 from cdlgan_api.views import Dataset, Job, Study
 from cdlgan_cli import output
-from cdlgan_cli.client import UNDER_WAY, Client
+from cdlgan_cli.client import UNDER_WAY, Client, ignore
 from cdlgan_cli.discovery import Address, NoneRunning, locate
 from cdlgan_cli.errors import JobStopped, Refused
 from cdlgan_cli.packing import Upload
@@ -34,6 +34,7 @@ class Session(Client):
         self.connection.locate = self._locate
         self._works, self._stack = works, ExitStack()
         self._own: LocalService | None = None
+        self._warnings: set[str] = set()
         interrupt_on_signals()
 
     def __enter__(self) -> "Session":
@@ -65,13 +66,42 @@ class Session(Client):
         self._own.check()
         return Address(self._own.url, self._own.token)
 
-    def follow(self, id: str, again: str | None = None) -> Job:
-        """Waits with a progress bar. `again` is what to do after Ctrl-C, if not the usual."""
+    def watch(self, id: str, on_change: Callable[[Job], None] = ignore) -> Job:
+        """Waits with a progress bar."""
+
+        def tell(job: Job) -> None:
+            bar.follow(job)
+            on_change(job)
+
+        with Bar(self._warnings) as bar:
+            return self.wait(id, tell)
+
+    def follow(self, id: str) -> Job:
+        with self.minding(id):
+            return self.watch(id)
+
+    @contextmanager
+    def minding(self, id: str, again: str | None = None) -> Iterator[None]:
+        """Ctrl-C says what became of the job. `again` is how to go on, if not the usual way."""
         try:
-            with Bar() as bar:
-                return self.wait(id, bar.follow)
+            yield
         except KeyboardInterrupt:
             self._leave(id, again)
+
+    @contextmanager
+    def discarded_if_interrupted(self, id: str) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            self.connection.retry_seconds = _FIRST_ANSWER_SECONDS
+            fate = f"The trial, job {id}, is still there. See `cdlgan jobs show {id}`."
+            with suppress(CdlganError, KeyboardInterrupt):
+                with suppress(Refused):
+                    self.cancel(id)
+                self.delete_job(id)
+                fate = "The trial was stopped and deleted. Training had not begun."
+            output.say(fate)
+            raise typer.Exit(INTERRUPTED) from None
 
     def follow_study(self, id: str) -> Study:
         try:

@@ -17,6 +17,22 @@ def subject_of(job: Job) -> object:
     return job.spec.get("dataset") or job.spec.get("job") or job.spec.get("name")
 
 
+def is_about_counts(warning: str) -> bool:
+    """That scores come from few samples matters only beside them, where `scores_of` says it."""
+    return warning.startswith("Scores come from ")
+
+
+def scores_of(job: Job) -> str | None:
+    if not (report := (job.result or {}).get("score_report")):
+        return None
+    basis = f"from {report['samples']:,} samples"
+    if report["reference_samples"]:
+        basis += f" and {report['reference_samples']:,} real ones"
+    if any(map(is_about_counts, job.warnings)):
+        basis += "; comparable only at the same counts"
+    return f"{output.plain(report['scores'])} ({basis})"
+
+
 def show_job(job: Job, as_json: bool) -> None:
     if as_json:
         return output.json_document(job)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from cdlgan.errors import CdlganError
+from cdlgan.errors import CdlganError, SpecError
 from cdlgan.formats.checkpoint import MODEL_FILE
 from cdlgan.formats.files import write_whole
 from cdlgan.specs import TrainSpec, validate
@@ -16,16 +16,15 @@ from cdlgan.specs.imports import ImportOptions
 from cdlgan.specs.names import stored_name
 from cdlgan_api.views import Dataset, Job
 from cdlgan_cli import output
-from cdlgan_cli.errors import Refused
+from cdlgan_cli.defaults import fitted
+from cdlgan_cli.errors import Refused, unless_missing
 from cdlgan_cli.packing import Upload
 from cdlgan_cli.session import Session
 from cdlgan_cli.showing import say_remarks
+from cdlgan_cli.timing import TimedRun
 
-GRID_FILE = "samples.png"
-AGAIN = "Run the same command again to go on."
-# Without a GPU, Inception reads some tens of images a second, and the classifier thousands.
-_CPU_INCEPTION = {"samples": 500, "every": None}
-_CPU_CLASSIFIER = {"extractor": "classifier", "samples": 2000, "required": False}
+_GRID_FILE = "samples.png"
+_AGAIN = "Run the same command again to go on."
 
 
 def output_parent(source: Path | None, out: Path | None) -> Path:
@@ -38,17 +37,23 @@ def output_parent(source: Path | None, out: Path | None) -> Path:
     return source.resolve().parent
 
 
+def checked(given: Mapping[str, Any], dataset: str) -> TrainSpec:
+    if "dataset" in given:
+        raise CdlganError("--set dataset: The first argument names the dataset. Remove this.")
+    try:
+        return validate(TrainSpec, {**given, "dataset": dataset})
+    except SpecError as error:
+        if error.problems[0].field != "dataset":
+            raise
+        raise CdlganError(f"There is no folder, file or dataset named {dataset}.") from None
+
+
 def uploaded(session: Session, path: Path, upload: Upload, options: ImportOptions) -> Dataset:
     """Named after the path and its state, so that changed pictures are a new dataset."""
     state = hashlib.sha256(f"{upload.fingerprint()}{options.model_dump_json()}".encode())
     stem = "-".join(re.findall("[a-z0-9]+", Path(os.path.abspath(path)).stem.lower()))  # noqa: PTH100
     name = f"{stem[:40] or 'pictures'}-{state.hexdigest()[:10]}"
-    try:
-        dataset = session.dataset(name)
-    except Refused as refusal:
-        if refusal.status != 404:
-            raise
-        dataset = session.send(name, upload, options)
+    dataset = unless_missing(lambda: session.dataset(name)) or session.send(name, upload, options)
     return _ready(session, dataset)
 
 
@@ -73,40 +78,61 @@ def _ready(session: Session, dataset: Dataset) -> Dataset:
     return dataset
 
 
-def with_cpu_scoring(given: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:
-    """Fills in what the user left open with scoring that a CPU can afford."""
-    usual = validate(TrainSpec, given).evaluation
-    if usual is None or usual.extractor in ("classifier", "identity"):
-        return dict(given)
-    is_open = not {"extractor", "metrics", "reference"} & set(given.get("evaluation", ()))
-    cheap = _CPU_CLASSIFIER if is_open and len(dataset.classes) > 1 else _CPU_INCEPTION
-    return merge({"evaluation": cheap}, given)
+def trained(
+    session: Session,
+    given: Mapping[str, Any],
+    dataset: Dataset,
+    parent: Path,
+    *,
+    fresh: bool,
+    seconds: float | None,
+    began: float,
+) -> tuple[Job, dict[str, str]]:
+    """Goes on with the job that this command began before, or else starts one. Saves its files."""
+    usual = validate(TrainSpec, given)
+    if usual.fine_tune and (source := unless_missing(lambda: session.job(str(usual.fine_tune)))):
+        # Its networks are the only ones that fit its weights.
+        given = merge({"model": source.spec.get("model", {})}, given)
+    timed = TimedRun(session, [given, dataset.sha256], seconds, began) if seconds else None
+    job = None if fresh else timed.earlier() if timed else _earlier(session, given, dataset)
+    if job and job.status == "succeeded":
+        output.say(f"Job {job.id} has done this already. --fresh trains anew.")
+    elif job:
+        output.say(f"Going on with job {job.id}.")
+        session.resume(job.id)
+    else:
+        device = usual.resources.device
+        has_gpu = device == "cuda" or (device == "auto" and any(w.gpus for w in session.workers()))
+        spec = fitted(given, dataset, has_gpu=has_gpu, seconds=seconds)
+        job = timed.start(given, spec) if timed else session.submit(spec)
+        output.say(f"Started job {job.id}: {_summary(job)}.")
+    with session.minding(job.id, _AGAIN):
+        job = timed.follow(job) if timed else session.watch(job.id)
+        grid, model = (parent / Path(job.id).name / name for name in (_GRID_FILE, MODEL_FILE))
+        write_whole(grid, session.latest_grid(job.id))
+        session.fetch(job.id, MODEL_FILE, model)
+    return job, {"grid": str(grid), "model": str(model)}
 
 
-def started(session: Session, given: Mapping[str, Any], dataset: Dataset, fresh: bool) -> Job:
-    """The job that this command began before, resumed if it had stopped, or else a new one."""
-    on_cpu = with_cpu_scoring(given, dataset)
+def _earlier(session: Session, given: Mapping[str, Any], dataset: Dataset) -> Job | None:
     # The fleet may have gained or lost its GPUs since.
-    same = [validate(TrainSpec, spec).model_dump(mode="json") for spec in (given, on_cpu)]
-    earlier = session.jobs(kind="train", owner=session.key.name, dataset=dataset.name)
-    for job in () if fresh else earlier:
+    same = [
+        validate(TrainSpec, fitted(given, dataset, has_gpu=has_gpu)).model_dump(mode="json")
+        for has_gpu in (False, True)
+    ]
+    for job in session.jobs(kind="train", owner=session.key.name, dataset=dataset.name):
         if dataset.created_at and job.created_at < dataset.created_at:
             # The name held other images then.
             break
         if job.spec in same and job.status != "cancelled":
-            if job.status == "succeeded":
-                output.say(f"Job {job.id} has done this already. --fresh trains anew.")
-                return job
-            output.say(f"Going on with job {job.id}.")
-            return session.resume(job.id)
-    device = same[0]["resources"]["device"]
-    has_gpu = device == "cuda" or (device == "auto" and any(w.gpus for w in session.workers()))
-    job = session.submit(given if has_gpu else on_cpu)
-    output.say(f"Started job {job.id}.")
-    return job
+            return job
+    return None
 
 
-def saved(session: Session, job: Job, folder: Path) -> dict[str, str]:
-    write_whole(folder / GRID_FILE, session.latest_grid(job.id))
-    session.fetch(job.id, MODEL_FILE, folder / MODEL_FILE)
-    return {"grid": str(folder / GRID_FILE), "model": str(folder / MODEL_FILE)}
+def _summary(job: Job) -> str:
+    model, evaluation = job.spec["model"], job.spec["evaluation"]
+    width = f" of width {model['width']}" if model["width"] else ""
+    scoring = f"scored by {evaluation['extractor']}" if evaluation else "not scored"
+    return (
+        f"{job.spec['method']}, {model['backbone']}{width}, {job.spec['steps']:,} steps, {scoring}"
+    )

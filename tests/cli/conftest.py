@@ -64,7 +64,7 @@ def command(monkeypatch, capsys, tmp_path):
             patch.setattr(sys, "argv", ["cdlgan", *map(str, arguments)])
             main()
         outcome = Outcome(leaving.value.code or 0, *capsys.readouterr())
-        assert (outcome.status == 0) == ok, outcome
+        assert ok in (outcome.status == 0, None), outcome
         return outcome
 
     yield run

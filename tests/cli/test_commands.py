@@ -1,20 +1,27 @@
 """The commands and the client, against one running service."""
 
-import hashlib
+import csv
 import json
 import os
+import re
 import signal
 import threading
 from pathlib import Path
 
+import httpx
 import numpy as np
 import pytest
 from PIL import Image
+from typer.main import get_command
 
+from cdlgan import load_model
 from cdlgan.data import import_dataset
+from cdlgan.formats.files import file_sha256
 from cdlgan.specs.imports import ImportOptions
+from cdlgan.specs.parse import KINDS
 from cdlgan_cli.client import Client
 from cdlgan_cli.errors import DamagedDownload, JobStopped, Refused
+from cdlgan_cli.main import app
 from cdlgan_cli.progress import Bar
 from tests.cli.helpers import Relay, picture_folder, start
 from tests.service.harness import TINY, TOKEN
@@ -72,11 +79,16 @@ def test_a_failed_import_gives_its_cause(cdlgan):
         ("train digits --set steps", 1, "FIELD=VALUE"),
         ("train digits --method cdll", 1, "Did you mean 'cdl'?"),
         ("submit missing.yaml", 1, "missing.yaml: No such file"),
-        ("jobs show job-0", 1, "no job job-0"),
+        ("train digits --time 90", 2, "such as 90s"),
+        ("train digits --time 1h --steps 5", 2, "one or the other"),
+        ("jobs show job-0", 1, "no job job-0. `cdlgan jobs list` lists them"),
+        ("datasets preview cifar10", 1, "run `cdlgan datasets add cifar10`"),
+        ("sample job-0 -o x.jpg", 2, "End --out in .png"),
+        ("export job-0 -o ..", 1, "not empty"),
         ("jobs delete ..", 1, "id is needed"),
         ("jobs list --status done", 1, "succeeded"),
         ("sample job-0 --count 5000", 1, "Set format to npz or zip"),
-        ("sample job-0 --set count=.nan", 1, "cannot be sent"),
+        ("sample job-0 --set count=.nan", 1, "count: "),
         ("jobs list --owner \udcff", 1, "cannot be sent"),
         ("jobs show", 2, "See `cdlgan jobs show --help`"),
         ("train digits --steps \x1b[2Jmany", 2, "--steps"),
@@ -122,15 +134,85 @@ def test_all_that_a_job_made_can_be_had(cdlgan, trained, service):
             assert list(map(json.loads, followed.splitlines())) == served
     model = Path(cdlgan("jobs", "download", id).out.strip())
     (listed,) = service.items(f"/v1/jobs/{id}/artifacts", role="model")
-    assert hashlib.sha256(model.read_bytes()).hexdigest() == listed["sha256"]
+    assert file_sha256(model) == listed["sha256"]
     cdlgan("jobs", "grid", id, "--out", "new/grid.png")
     assert Image.open("new/grid.png").format == "PNG"
+
+    steps = [point["step"] for point in service.items(f"/v1/jobs/{id}/metrics")]
+    assert cdlgan("jobs", "metrics", id, "-o", "tables/").out == f"tables/{id}-metrics.csv\n"
+    with Path(f"tables/{id}-metrics.csv").open() as file:
+        assert [int(row["step"]) for row in csv.DictReader(file)] == steps
+    cdlgan("jobs", "metrics", id, "--format", "tensorboard", "-o", "logs")
+    (log,) = Path("logs", id).glob("*tfevents*")
+    assert log.read_bytes() == service.client.get(f"/v1/jobs/{id}/metrics.tfevents").content
 
 
 def test_sample_takes_its_format_from_the_file_name(cdlgan, trained):
     drawn = cdlgan("sample", trained.id, "--count", 5, "--checkpoint", 10, "-o", "x.npz", "--json")
     assert np.load(drawn.json["file"])["images"].shape == (5, 16, 16, 1)
     assert drawn.json["result"]["step"] == 10
+
+
+def test_sample_makes_an_animation_through_seeds(cdlgan, trained):
+    options = ("--seeds", "4,7-8", "--frames", 2, "--truncation", 0.5, "-o", "x.webp", "--json")
+    spec = cdlgan("sample", trained.id, *options).json["spec"]
+    assert (spec["seeds"], spec["truncation"], spec["frames"]) == ([4, 7, 8], 0.5, 2)
+    assert Image.open("x.webp").is_animated
+    assert "not conditional" in cdlgan("sample", trained.id, "--class", "3", ok=False).error
+
+
+def test_export_saves_a_folder_that_the_library_loads(cdlgan, trained):
+    files = cdlgan("export", trained.id, "-o", "model-v1.0").out.split()
+    assert sorted(files) == sorted(map(str, Path("model-v1.0").iterdir())) and len(files) == 3
+    assert load_model(Path("model-v1.0")).sample(2).shape == (2, 16, 16, 1)
+    alone = cdlgan("export", trained.id, "-o", "g.onnx", "--json").json
+    assert (alone["spec"]["format"], alone["files"]) == ("onnx", ["g.onnx"])
+
+
+def test_the_tab_key_completes_commands_options_and_ids(cdlgan, trained):
+    def completed(line):
+        words = {"COMP_WORDS": line, "COMP_CWORD": str(len(line.split()) - 1)}
+        return cdlgan(_CDLGAN_COMPLETE="complete_bash", **words).out.split()
+
+    assert completed("cdlgan ex") == ["export"]
+    assert completed("cdlgan train --ti") == ["--time"]
+    assert completed(f"cdlgan jobs show {trained.id[:-2]}") == [trained.id]
+
+
+# Between them these use every route and filter. Most are refused, which shows as much.
+EVERY_ROUTE = """
+submit spec.json; jobs show x; jobs pause x; jobs resume x; jobs cancel x; jobs delete x
+jobs list --status queued --kind x --owner x --dataset x --parent x --study x
+jobs logs x; jobs events x; jobs artifacts x --role x; jobs grid x; jobs download {job}
+jobs metrics x --points 5; jobs metrics x --format csv; jobs metrics x --format tensorboard
+study submit study.json; study list --owner x; study show x; study cancel x; study delete x
+study table x; study plot x --score x --cells x
+datasets add x s3://x/x --resolution 32 --crop 9 --split all --subset 1 --seed 1
+datasets add x s3://x/x --fit pad
+datasets list; datasets show x; datasets preview x; datasets image x 0; datasets delete x
+keys create x --role x; keys list; keys revoke x; status; workers; metrics
+"""
+
+
+def test_every_route_has_a_command(cdlgan, service, trained, monkeypatch):
+    sent, send = [], httpx.Client.send
+    monkeypatch.setattr(httpx.Client, "send", lambda c, r, **k: sent.append(r) or send(c, r, **k))
+    Path("spec.json").write_text('{"kind": "train", "dataset": "x"}')
+    Path("study.json").write_text('{"base": {"dataset": "x"}}')
+    for line in re.split(r"[;\n]", EVERY_ROUTE.format(job=trained.id).strip()):
+        cdlgan(*line.split(), ok=None)
+    paths = service.call("GET", "/openapi.json")["paths"]
+    missed = []
+    for path in [path for path in paths if path.startswith("/v1/")]:
+        pattern = re.sub(r"\{\w+\}", "[^/]+", path)
+        for method, operation in paths[path].items():
+            made = [r.url for r in sent if r.method == method.upper()]
+            urls = [url for url in made if re.fullmatch(pattern, url.path)]
+            offered = {p["name"] for p in operation.get("parameters", ()) if p["in"] == "query"}
+            unused = offered - {"cursor", "limit"} - {name for url in urls for name in url.params}
+            missed += [(method, path, unused)] if unused or not urls else []
+    assert missed == [] and len(paths) > 20
+    assert set(KINDS) <= set(get_command(app).commands)
 
 
 def test_evaluate_prints_the_scores(cdlgan):
@@ -222,6 +304,13 @@ def test_lists_go_past_their_first_page(cdlgan, client):
     assert (refusal.value.status, refusal.value.problems[0].field) == (422, "steps")
 
 
+def restart(service, stop):
+    """Returns with the API still down, so that the next call meets the outage."""
+    service.api.send_signal(stop)
+    service.api.wait()
+    service.api = service.spawn("api", "--port", str(service.port))
+
+
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
 def test_the_client_waits_out_a_restart(service, client, stop):
     id, seen, stopped = client.submit(WAITING).id, [], []
@@ -238,11 +327,38 @@ def test_the_client_waits_out_a_restart(service, client, stop):
     for follower in followers:
         follower.start()
     until(lambda: seen)
-    service.api.send_signal(stop)
-    service.api.wait()
-    service.api = service.spawn("api", "--port", str(service.port))
+    restart(service, stop)
     assert client.cancel(id).status == "cancelled"
     for follower in followers:
         follower.join(30)
     assert stopped == ["cancelled"]
     assert [event.data["status"] for event in seen] == ["queued", "cancelled"]
+
+
+def test_a_killed_api_costs_no_job_event_or_byte(service, client, tmp_path):
+    before = {job.id for job in client.jobs()}
+    restart(service, signal.SIGKILL)
+    # Wide, so that its checkpoint is more than the sockets can hold.
+    wide = {"model": {"width": 256}, "batch_size": 2, "steps": 2, "grid_every": 1}
+    id, seen = client.submit({**TINY, **wide}).id, []
+    assert {job.id for job in client.jobs()} - before == {id}
+
+    for event in client.stream_events(id):
+        seen.append(event)
+        if event.data.get("status") == "running":
+            restart(service, signal.SIGKILL)
+    stored = list(client.events(id))
+    # Only the newest progress is stored.
+    assert [event for event in seen if event.type != "progress" or event in stored] == stored
+    assert stored[-1].data["status"] == "succeeded"
+
+    (checkpoint,), counts = client.artifacts(id, "checkpoint"), []
+
+    def kill_once(done, total):
+        if not counts:
+            restart(service, signal.SIGKILL)
+        counts.append(done)
+
+    path = client.download(id, checkpoint.name, tmp_path / "checkpoint", kill_once)
+    assert counts != sorted(counts), "The download was never cut."
+    assert file_sha256(path) == checkpoint.sha256 and list(tmp_path.iterdir()) == [path]

@@ -37,10 +37,10 @@ def was_called(listener):
 
 
 def test_help_loads_nothing_slow():
-    command = [sys.executable, "-X", "importtime", "-m", "cdlgan_cli", "--help"]
+    command = [sys.executable, "-X", "importtime", "-m", "cdlgan_cli", "train", "--help"]
     shown = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in shown.stderr.splitlines()}
-    assert "typer" in loaded and "datasets" in shown.stdout
+    assert "typer" in loaded and "--time" in shown.stdout
     assert not loaded & {"torch", "numpy", "httpx", "sqlalchemy", "cdlgan.specs"}
 
 
@@ -81,7 +81,7 @@ def test_train_is_interrupted_and_resumed_by_the_same_line(machine, command, mon
     monkeypatch.delenv("CDLGAN_URL", raising=False)
     monkeypatch.delenv("CDLGAN_TOKEN", raising=False)
     with start(machine.environment, folder, *line) as first, Client() as client:
-        id = next(m[1] for text in first.stderr if (m := re.match(r"Started job (.*)\.", text)))
+        id = next(m[1] for text in first.stderr if (m := re.match(r"Started job (.*?):", text)))
         until(lambda: client.job(id).progress.step)
         os.killpg(first.pid, signal.SIGINT)
         out, err = first.communicate()
@@ -124,7 +124,8 @@ def test_demo_keeps_to_itself(machine, tmp_path):
             out, err = demo.communicate()
         assert demo.returncode == 0, err
         assert not was_called(own_server)
-    assert re.search(r"fd_classifier \d", out) and "100% 3/3" in err
+    assert re.search(r"fd_classifier \d.* 1,797 samples.*only at the same counts", out)
+    assert "100% 3/3" in err and "warning" not in err
     assert [Image.open(path).format for path in (tmp_path / "here").iterdir()] == ["PNG"]
     assert (tmp_path / "here" / "cdlgan-demo.png").exists()
     assert not machine.processes() and not machine.home.exists()

@@ -3,23 +3,28 @@
 import io
 import os
 import re
+import runpy
+import shlex
 import tarfile
 import tempfile
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from typer import BadParameter
 from typer.main import get_command
 
 from cdlgan.errors import CdlganError
-from cdlgan_api.views import Dataset
-from cdlgan_cli.main import app
+from cdlgan_cli.durations import seconds_in
+from cdlgan_cli.main import app, in_own_terms
 from cdlgan_cli.output import plain
-from cdlgan_cli.overrides import overridden
+from cdlgan_cli.overrides import overridden, seed_list
 from cdlgan_cli.packing import Upload
-from cdlgan_cli.training import output_parent, with_cpu_scoring
+from cdlgan_cli.training import output_parent
 
+ROOT = Path(__file__).parents[2]
 quickly = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 names = st.binary(max_size=120).map(lambda raw: os.fsdecode(raw.translate(None, b"/\0")))
 sizes = st.sampled_from([1, 511, 512, 513, 2**20 + 1])
@@ -76,31 +81,52 @@ def test_set_reads_values_as_a_spec_does_and_keeps_their_neighbours():
     }
 
 
-@pytest.mark.parametrize(
-    ("classes", "chosen", "expected"),
-    [
-        ([], {}, {"samples": 500, "every": None}),
-        (["a", "b"], {}, {"extractor": "classifier", "samples": 2000, "required": False}),
-        (["a", "b"], {"metrics": ["kid"]}, {"metrics": ["kid"], "samples": 500, "every": None}),
-        ([], {"samples": 9000}, {"samples": 9000, "every": None}),
-        (["a", "b"], None, None),
-    ],
-)
-def test_cheap_scoring_gives_way_to_what_the_user_chose(classes, chosen, expected):
-    dataset = Dataset(name="x", status="ready", classes=classes)
-    assert (
-        with_cpu_scoring({"dataset": "x", "evaluation": chosen}, dataset)["evaluation"] == expected
-    )
-
-
 def test_results_are_not_saved_among_the_pictures(tmp_path):
     with pytest.raises(CdlganError, match="lies inside"):
         output_parent(tmp_path, tmp_path / "results")
 
 
-def test_the_manual_names_every_command():
-    manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
-    first_cells = [row.split(" | ")[0] for row in manual.splitlines() if row.startswith("| `")]
-    for name, command in get_command(app).commands.items():
-        cells = " ".join(cell for cell in first_cells if re.search(rf"`{name}\b", cell))
-        assert all(re.search(rf"\b{n}\b", cells) for n in (name, *getattr(command, "commands", ())))
+@quickly
+@given(st.integers(0, 99), st.integers(0, 99), st.integers(1, 99), st.sampled_from(["", " "]))
+def test_a_duration_adds_up_its_parts(hours, minutes, seconds, gap):
+    expected = timedelta(hours=hours, minutes=minutes, seconds=seconds).total_seconds()
+    assert seconds_in(f"{hours}h{gap}{minutes}m{gap}{seconds}s") == expected
+    assert seconds_in(f" {hours}.5{gap}Hours {minutes} min") == expected - seconds + 1800
+
+
+@pytest.mark.parametrize("text", ["90", "1:30", "1h30", "500ms", "-1h", "0s", "999d", "1,5h", ""])
+def test_an_unclear_duration_is_refused(text):
+    with pytest.raises(BadParameter):
+        seconds_in(text)
+
+
+def test_seeds_are_numbers_and_ranges():
+    assert seed_list("7, 3,10-12") == [7, 3, 10, 11, 12]
+    for text in ("", "5-3", "1,,2", "x", "0-4000000000"):
+        with pytest.raises(CdlganError, match="--seeds"):
+            seed_list(text)
+
+
+def test_every_route_that_the_service_offers_as_a_mend_becomes_a_command():
+    sources = [path for part in ("api", "store", "worker") for path in (ROOT / part).rglob("*.py")]
+    lines = [line for path in sources for line in path.read_text().splitlines()]
+    mends = [line for line in lines if re.search(r'^[^#`]*(?<!")f?"[^"`]*[A-Z]{3} /v1', line)]
+    assert len(mends) > 3
+    assert [line for line in mends if "/v1" in in_own_terms(line)] == []
+
+
+def test_the_command_reference_is_current():
+    page = runpy.run_path(str(ROOT / "scripts" / "cli_reference.py"))["page"]()
+    assert page == (ROOT / "docs" / "commands.md").read_text("utf-8"), "Run its script again."
+
+
+@pytest.mark.parametrize("page", ["guide.md", "cli.md"])
+def test_the_manuals_command_lines_parse(page):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
+    lines = re.findall(r"\bcdlgan ([^|)\n]*)", "".join(blocks))
+    assert lines
+    for line in lines:
+        command, words = get_command(app), shlex.split(line, comments=True)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        command.make_context(line, words)

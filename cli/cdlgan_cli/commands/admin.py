@@ -73,10 +73,8 @@ def token(as_json: Json = False) -> None:
 
     settings = Settings.load()
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if as_json:
-        output.json_document({"token": first_admin_token(settings)})
-    else:
-        output.line(first_admin_token(settings))
+    key = first_admin_token(settings)
+    output.result(key, {"token": key}, as_json)
 
 
 @keys.command()
@@ -90,10 +88,7 @@ def create(
 
     with connect() as session:
         key = session.create_key(name, role)
-    if as_json:
-        output.json_document(key)
-    else:
-        output.line(key.token)
+    output.result(key.token, key, as_json)
 
 
 @keys.command("list")

@@ -10,15 +10,17 @@ from cdlgan_cli.commands.options import (
     Json,
     Out,
     Resolution,
+    completing,
     connect,
     destination,
-    save_picture,
+    save,
     tell_deleted,
 )
 
 app = typer.Typer(help="Add, view and delete datasets.", no_args_is_help=True)
 
-Name = Annotated[str, Argument(metavar="NAME", help="The dataset's name.")]
+_names = completing(lambda client: (dataset.name for dataset in client.datasets()))
+Name = Annotated[str, Argument(metavar="NAME", help="The dataset's name.", autocompletion=_names)]
 
 
 @app.command()
@@ -95,7 +97,7 @@ def show(name: Name, as_json: Json = False) -> None:
 def preview(name: Name, out: Out = None, as_json: Json = False) -> None:
     """Save a grid of the images as the model will see them."""
     with connect() as session:
-        save_picture(session.preview(name), destination(out, f"{name}-preview.png"), as_json)
+        save(session.preview(name), destination(out, f"{name}-preview.png"), as_json)
 
 
 @app.command()
@@ -107,7 +109,7 @@ def image(
 ) -> None:
     """Save one image, exactly as stored."""
     with connect() as session:
-        save_picture(session.image(name, index), destination(out, f"{name}-{index}.png"), as_json)
+        save(session.image(name, index), destination(out, f"{name}-{index}.png"), as_json)
 
 
 @app.command()

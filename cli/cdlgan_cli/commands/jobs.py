@@ -2,7 +2,7 @@
 
 import time
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -10,11 +10,13 @@ from typer import Argument, Option
 from cdlgan_cli.commands.options import (
     JobId,
     Json,
+    Limit,
     Out,
+    Owner,
     Wait,
     connect,
     destination,
-    save_picture,
+    save,
     tell_deleted,
     tell_saved,
 )
@@ -29,12 +31,12 @@ Follow = Annotated[
 @app.command("list")
 def list_jobs(
     status: Annotated[str | None, Option(help="Such as queued, running or failed.")] = None,
-    kind: Annotated[str | None, Option(help="train, sample, evaluate or import.")] = None,
-    owner: Annotated[str | None, Option(help="The name of the key that sent them.")] = None,
+    kind: Annotated[str | None, Option(help="train, sample, export, evaluate or import.")] = None,
+    owner: Owner = None,
     dataset: Annotated[str | None, Option(help="The dataset that they read.")] = None,
     parent: Annotated[str | None, Option(help="The job whose model they use.")] = None,
     study: Annotated[str | None, Option(help="The study that they are runs of.")] = None,
-    limit: Annotated[int, Option(min=0, help="The most to list. 0 lists all.")] = 50,
+    limit: Limit = 50,
     as_json: Json = False,
 ) -> None:
     """List jobs, newest first."""
@@ -92,7 +94,9 @@ def pause(job: JobId, as_json: Json = False) -> None:
 @app.command()
 def resume(
     job: JobId,
-    steps: Annotated[int | None, Option(min=1, help="A larger total, to train further.")] = None,
+    steps: Annotated[
+        int | None, Option(min=1, help="A new total, such as a larger one to train further.")
+    ] = None,
     wait: Wait = False,
     as_json: Json = False,
 ) -> None:
@@ -166,25 +170,47 @@ def events(job: JobId, follow: Follow = False, as_json: Json = False) -> None:
 def metrics(
     job: JobId,
     points: Annotated[int | None, Option(help="Thin the whole run to this many.")] = None,
+    format: Annotated[
+        Literal["csv", "tensorboard"] | None,
+        Option(help="Save them all as a file. By default csv, if there is an --out."),
+    ] = None,
+    out: Annotated[
+        str | None,
+        Option(
+            "--out",
+            "-o",
+            metavar="PATH",
+            help="The CSV file or a folder/ for it, or TensorBoard's log folder.",
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Print a job's losses and scores by step."""
+    """Print a job's losses and scores by step, or save them as CSV or for TensorBoard."""
     from cdlgan_api.views import MetricPoint
     from cdlgan_cli import output
 
     def value(name: str) -> "output.Cell[MetricPoint]":
         return lambda point: point.values.get(name)
 
+    if points and (format or out):
+        raise typer.BadParameter("A file holds every point. Leave --points out.")
     with connect() as session:
+        if format == "tensorboard":
+            # TensorBoard takes each folder for a run, and reads only files with such a name.
+            path = destination(f"{out or '.'}/", job) / "events.out.tfevents.cdlgan"
+            return tell_saved(session.download_metrics(job, path, "tfevents"), as_json)
+        if format or out:
+            path = destination(out, f"{job}-metrics.csv")
+            return tell_saved(session.download_metrics(job, path), as_json)
         found = list(session.metrics(job, points))
     columns = {name: value(name) for point in found for name in point.values}
-    output.table(found, {"step": lambda point: point.step, **columns}, as_json)
+    return output.table(found, {"step": lambda point: point.step, **columns}, as_json)
 
 
 @app.command()
 def artifacts(
     job: JobId,
-    role: Annotated[str | None, Option(help="checkpoint, grid, model or samples.")] = None,
+    role: Annotated[str | None, Option(help="checkpoint, grid, model, samples or export.")] = None,
     as_json: Json = False,
 ) -> None:
     """List a job's files."""
@@ -226,4 +252,4 @@ def download(
 def grid(job: JobId, out: Out = None, as_json: Json = False) -> None:
     """Save a job's newest grid of samples, while it runs too."""
     with connect() as session:
-        save_picture(session.latest_grid(job), destination(out, f"{job}-grid.png"), as_json)
+        save(session.latest_grid(job), destination(out, f"{job}-grid.png"), as_json)

@@ -1,96 +1,61 @@
-"""Commands that make and use models."""
+"""Commands that submit a job."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
 from cdlgan.errors import CdlganError
 from cdlgan_cli.commands.options import (
+    IdempotencyKey,
     JobId,
     Json,
     Out,
-    Resolution,
     Sets,
     SpecFile,
-    Steps,
     Wait,
     connect,
     destination,
-    tell_saved,
+    ending,
+    job_ids,
 )
+
+if TYPE_CHECKING:
+    from cdlgan_api.views import Job
+    from cdlgan_cli.session import Session
 
 app = typer.Typer()
 
-Checkpoint = Annotated[str | None, Option(help="latest, best, or a step.")]
+Checkpoint = Annotated[str | None, Option(help="latest, best, or a step. By default, latest.")]
+
+_SAMPLE_ENDINGS = {"png": "grid", "zip": "zip", "npz": "npz", "gif": "gif", "webp": "webp"}
+_EXPORT_ENDINGS = {"safetensors": "safetensors", "onnx": "onnx"}
 
 
-@app.command()
-def demo(steps: Steps = None) -> None:
-    """Train on handwritten digits, offline, and save cdlgan-demo.png."""
-    from cdlgan_cli import demo
-
-    demo.run(steps)
-
-
-@app.command()
-def train(
-    source: Annotated[
-        str, Argument(metavar="PATH_OR_NAME", help="A folder, archive or file, or a dataset.")
-    ],
-    steps: Steps = None,
-    resolution: Resolution = None,
-    method: Annotated[str | None, Option(help="The loss terms, such as cdl or plain.")] = None,
-    sets: Sets = None,
-    out: Annotated[
-        Path | None, Option("--out", "-o", help="Where to make the job's folder of results.")
-    ] = None,
-    fresh: Annotated[
-        bool, Option("--fresh", help="Start anew, even if this was run before.")
-    ] = False,
-    as_json: Json = False,
-) -> None:
-    """Go from pictures to a grid and a model. Run it again to resume."""
-    from cdlgan.specs import SpecError, TrainSpec, validate
-    from cdlgan.specs.imports import ImportOptions
-    from cdlgan_cli import output, training
+@contextmanager
+def _done(sets: Sets, as_json: bool, **options: object) -> "Iterator[tuple[Session, Job]]":
+    """Runs the job that a command's options describe. The service stays, for its files."""
+    from cdlgan.specs import parse_spec
     from cdlgan_cli.overrides import overridden, stated
-    from cdlgan_cli.packing import Upload
     from cdlgan_cli.session import printed_if_stopped
 
-    path = Path(source) if source and (Path(source).exists() or "/" in source) else None
-    upload = Upload(path) if path else None
-    parent = training.output_parent(path, out)
-    given = overridden(stated(kind="train", steps=steps, method=method), sets or ())
-    if "dataset" in given:
-        raise CdlganError("--set dataset: The first argument names the dataset. Remove this.")
-    # Mistakes are told before the upload, not after it.
-    options = validate(ImportOptions, stated(resolution=resolution))
-    try:
-        spec = validate(TrainSpec, {**given, "dataset": "pictures" if path else source})
-    except SpecError as error:
-        if error.problems[0].field != "dataset":
-            raise
-        raise CdlganError(f"There is no folder, file or dataset named {source}.") from None
-
+    spec = overridden(stated(**options), sets or ())
+    # Before a service is started for it.
+    parse_spec(spec)
     with printed_if_stopped(as_json), connect(works=True) as session:
-        if path and upload:
-            dataset = training.uploaded(session, path, upload, options)
-        else:
-            dataset = training.named(session, spec.dataset)
-        if resolution not in (None, dataset.resolution):
-            raise CdlganError(
-                f"'{dataset.name}' is stored at {dataset.resolution} px. "
-                "Leave --resolution out, or give the path of the pictures."
-            )
-        given["dataset"] = dataset.name if path else spec.dataset
-        job = session.follow(training.started(session, given, dataset, fresh).id, training.AGAIN)
-        files = training.saved(session, job, parent / Path(job.id).name)
-    if as_json:
-        output.json_document({**job.model_dump(mode="json"), "files": files})
-    else:
-        output.fields({"job": job.id, "scores": (job.result or {}).get("scores"), **files})
+        id = session.submit(spec).id
+        with session.minding(id):
+            yield session, session.watch(id)
+
+
+def _implied_format(out: str | None, by_ending: dict[str, str]) -> str | None:
+    if ending(out) and ending(out) not in by_ending:
+        endings = ", ".join(f".{known}" for known in by_ending)
+        raise typer.BadParameter(f"End --out in {endings}, or in / for a folder.")
+    return by_ending.get(ending(out))
 
 
 @app.command()
@@ -98,9 +63,7 @@ def submit(
     spec: SpecFile,
     sets: Sets = None,
     wait: Wait = False,
-    idempotency_key: Annotated[
-        str | None, Option(help="Sent again with the same key, the spec gives the same job.")
-    ] = None,
+    idempotency_key: IdempotencyKey = None,
     as_json: Json = False,
 ) -> None:
     """Queue the job that a spec describes, and print its id."""
@@ -127,40 +90,112 @@ def submit(
 @app.command()
 def sample(
     job: JobId,
-    count: Annotated[int | None, Option(help="How many samples. By default, 64.")] = None,
+    count: Annotated[
+        int | None, Option(help="How many samples. By default 64, or 8 in an animation.")
+    ] = None,
     seed: Annotated[int | None, Option(help="Decides the latents.")] = None,
-    format: Annotated[str | None, Option(help="grid (one PNG), zip (a PNG each) or npz.")] = None,
+    seeds: Annotated[
+        str | None, Option(metavar="LIST", help="One sample for each seed, as in 3,17,40-45.")
+    ] = None,
+    classes: Annotated[
+        list[str] | None,
+        Option(
+            "--class",
+            metavar="NAME",
+            help="A class of a conditional model. Several are taken in turn.",
+        ),
+    ] = None,
+    truncation: Annotated[
+        float | None, Option(help="Below 1, samples are more typical and less varied.")
+    ] = None,
+    format: Annotated[
+        str | None,
+        Option(help="grid, zip or npz; gif or webp to interpolate. By default, as --out ends."),
+    ] = None,
+    frames: Annotated[
+        int | None, Option(help="An animation's frames from one sample to the next.")
+    ] = None,
     checkpoint: Checkpoint = None,
     sets: Sets = None,
     out: Out = None,
     as_json: Json = False,
 ) -> None:
-    """Draw samples from a training job's model, and save them."""
+    """Save samples from a training job's model, or an animation."""
     from cdlgan_cli import output
-    from cdlgan_cli.overrides import overridden, stated
-    from cdlgan_cli.session import printed_if_stopped
+    from cdlgan_cli.overrides import seed_list
 
-    implied = {".npz": "npz", ".zip": "zip"}.get(out.suffix.lower()) if out else None
-    given = stated(job=job, count=count, seed=seed, format=format or implied, checkpoint=checkpoint)
-    spec = overridden({"kind": "sample", **given}, sets or ())
-    with printed_if_stopped(as_json), connect(works=True) as session:
-        done = session.follow(session.submit(spec).id)
+    with _done(
+        sets,
+        as_json,
+        kind="sample",
+        job=job,
+        count=count,
+        seed=seed,
+        seeds=None if seeds is None else seed_list(seeds),
+        classes=classes or None,
+        truncation=truncation,
+        format=format or _implied_format(out, _SAMPLE_ENDINGS),
+        frames=frames,
+        checkpoint=checkpoint,
+    ) as (session, done):
         name = (done.result or {})["artifact"]
         path = session.fetch(done.id, name, destination(out, f"{done.id}-{name}"))
+    output.result(path, {**done.model_dump(mode="json"), "file": str(path)}, as_json)
+
+
+@app.command()
+def export(
+    job: JobId,
+    format: Annotated[
+        str | None, Option(help="safetensors or onnx. By default safetensors, or as --out ends.")
+    ] = None,
+    checkpoint: Checkpoint = None,
+    sets: Sets = None,
+    out: Annotated[
+        str | None,
+        Option(
+            "--out",
+            "-o",
+            metavar="PATH",
+            help="A new or empty folder, or a .safetensors or .onnx file for the generator alone.",
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Save a training job's generator, with its config and model card."""
+    from cdlgan_cli import output
+
+    implied = _EXPORT_ENDINGS.get(ending(out))
+    if out and not implied and Path(out).exists() and any(Path(out).iterdir()):
+        # An export's README.md and config.json would replace the user's own.
+        raise CdlganError(f"{out} is not empty. Give --out a new folder.")
+    options = {"job": job, "format": format or implied, "checkpoint": checkpoint}
+    with _done(sets, as_json, kind="export", **options) as (session, done):
+        result = done.result or {}
+        if out and implied:
+            paths = {result["artifact"]: Path(out)}
+        else:
+            paths = {name: destination(f"{out or done.id}/", name) for name in result["artifacts"]}
+        files = [str(session.fetch(done.id, name, path)) for name, path in paths.items()]
     if as_json:
-        output.json_document({**done.model_dump(mode="json"), "file": str(path)})
+        output.json_document({**done.model_dump(mode="json"), "files": files})
     else:
-        tell_saved(path, as_json)
+        for file in files:
+            output.line(file)
 
 
 @app.command()
 def evaluate(
-    job: Annotated[str | None, Argument(metavar="[JOB]", help="The training job to score.")] = None,
+    job: Annotated[
+        str | None,
+        Argument(metavar="[JOB]", help="The training job to score.", autocompletion=job_ids),
+    ] = None,
     dataset: Annotated[str | None, Option(help="A dataset to score instead of a job.")] = None,
     reference: Annotated[str | None, Option(help="The dataset to compare with.")] = None,
     extractor: Annotated[str | None, Option(help="inception, classifier or timm:MODEL.")] = None,
     metrics: Annotated[
-        list[str] | None, Option("--metric", help="Such as fid or kid. By default, all that apply.")
+        list[str] | None,
+        Option("--metric", metavar="NAME", help="Such as fid or kid. By default, all that apply."),
     ] = None,
     samples: Annotated[int | None, Option(help="How many samples are scored.")] = None,
     checkpoint: Checkpoint = None,
@@ -169,10 +204,11 @@ def evaluate(
 ) -> None:
     """Score a model, or one dataset against another."""
     from cdlgan_cli import output
-    from cdlgan_cli.overrides import overridden, stated
-    from cdlgan_cli.session import printed_if_stopped
+    from cdlgan_cli.showing import is_about_counts
 
-    given = stated(
+    with _done(
+        sets,
+        as_json,
         kind="evaluate",
         job=job,
         dataset=dataset,
@@ -181,11 +217,10 @@ def evaluate(
         metrics=metrics or None,
         samples=samples,
         checkpoint=checkpoint,
-    )
-    spec = overridden(given, sets or ())
-    with printed_if_stopped(as_json), connect(works=True) as session:
-        done = session.follow(session.submit(spec).id)
-    if as_json:
-        output.json_document(done)
-    else:
-        output.fields((done.result or {})["scores"])
+    ) as (_, done):
+        if as_json:
+            output.json_document(done)
+        else:
+            output.fields((done.result or {})["scores"])
+        for warning in filter(is_about_counts, done.warnings):
+            output.say(f"note: {warning}")

@@ -1,23 +1,56 @@
-"""What several commands take."""
+"""What several commands take, and where they save."""
 
+from collections.abc import Callable, Iterable
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from cdlgan.errors import CdlganError
+
 if TYPE_CHECKING:
+    from cdlgan_cli.client import Client
     from cdlgan_cli.session import Session
 
+_MOST_COMPLETIONS = 50
+
+
+def completing(names: "Callable[[Client], Iterable[str]]") -> Callable[[], list[str]]:
+    """Asks a service that is running. The Tab key never starts one."""
+
+    def complete() -> list[str]:
+        from cdlgan_cli.client import Client
+
+        try:
+            with Client(retry_seconds=0) as client:
+                return list(islice(names(client), _MOST_COMPLETIONS))
+        except CdlganError:
+            return []
+
+    return complete
+
+
+job_ids = completing(lambda client: (job.id for job in client.jobs()))
+
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
-JobId = Annotated[str, Argument(metavar="JOB", help="A job's id.")]
+JobId = Annotated[str, Argument(metavar="JOB", help="A job's id.", autocompletion=job_ids)]
 SpecFile = Annotated[str, Argument(metavar="SPEC", help="A JSON or YAML file, or - for stdin.")]
-Wait = Annotated[bool, Option("--wait", help="Follow the job, and fail unless it succeeds.")]
-Out = Annotated[Path | None, Option("--out", "-o", help="The file to write, or a folder for it.")]
+Wait = Annotated[bool, Option("--wait", help="Follow it, and fail unless it succeeds.")]
+IdempotencyKey = Annotated[
+    str | None, Option(help="Sent again with the same key, the spec is not queued twice.")
+]
+# Text, since a Path would lose the slash that marks a folder.
+Out = Annotated[
+    str | None,
+    Option("--out", "-o", metavar="PATH", help="The file to write, or a folder/ for it."),
+]
 Sets = Annotated[
     list[str] | None,
-    Option("--set", metavar="FIELD=VALUE", help="Any field of the spec, as in model.width=32."),
+    Option("--set", metavar="FIELD=VALUE", help="Any field of the spec. It can be repeated."),
 ]
-Steps = Annotated[int | None, Option(min=1, help="How many generator updates.")]
+Owner = Annotated[str | None, Option(help="The name of the key that sent them.")]
+Limit = Annotated[int, Option(min=0, help="The most to list. 0 lists all.")]
 Resolution = Annotated[
     int | None, Option(help="16, 32, 64, 128 or 256. By default it follows the pictures, up to 64.")
 ]
@@ -29,31 +62,33 @@ def connect(*, works: bool = False) -> "Session":
     return Session(works=works)
 
 
-def destination(out: Path | None, usual_name: str) -> Path:
-    name = Path(usual_name).name
-    return out / name if out and out.is_dir() else out or Path(name)
+def _is_folder(out: str) -> bool:
+    return out.endswith("/") or Path(out).is_dir()
 
 
-def save_picture(png: bytes, path: Path, as_json: bool) -> None:
+def ending(out: str | None) -> str:
+    """Of the file that `out` names, in lower case and with no dot."""
+    return Path(out).suffix.lower().removeprefix(".") if out and not _is_folder(out) else ""
+
+
+def destination(out: str | None, usual_name: str) -> Path:
+    return Path(out) if out and not _is_folder(out) else Path(out or "", Path(usual_name).name)
+
+
+def save(content: bytes, path: Path, as_json: bool) -> None:
     from cdlgan.formats.files import write_whole
 
-    write_whole(path, png)
+    write_whole(path, content)
     tell_saved(path, as_json)
 
 
 def tell_saved(path: Path, as_json: bool) -> None:
     from cdlgan_cli import output
 
-    if as_json:
-        output.json_document({"file": str(path)})
-    else:
-        output.line(path)
+    output.result(path, {"file": str(path)}, as_json)
 
 
 def tell_deleted(what: str, name: str, as_json: bool) -> None:
     from cdlgan_cli import output
 
-    if as_json:
-        output.json_document({"deleted": name})
-    else:
-        output.line(f"Deleted {what} {name}.")
+    output.result(f"Deleted {what} {name}.", {"deleted": name}, as_json)

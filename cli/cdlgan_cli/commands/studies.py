@@ -9,15 +9,20 @@ from typer import Argument, Option
 
 from cdlgan.errors import CdlganError
 from cdlgan_cli.commands.options import (
+    IdempotencyKey,
     Json,
+    Limit,
     Out,
+    Owner,
     Sets,
     SpecFile,
+    Wait,
+    completing,
     connect,
     destination,
-    save_picture,
+    ending,
+    save,
     tell_deleted,
-    tell_saved,
 )
 
 if TYPE_CHECKING:
@@ -25,8 +30,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Run a matrix of training jobs, and compare them.", no_args_is_help=True)
 
-StudyId = Annotated[str, Argument(metavar="STUDY", help="A study's id.")]
-Wait = Annotated[bool, Option("--wait", help="Follow it, and fail unless every run succeeds.")]
+_ids = completing(lambda client: (study.id for study in client.studies()))
+StudyId = Annotated[str, Argument(metavar="STUDY", help="A study's id.", autocompletion=_ids)]
 
 
 def _follow(session: "Session", id: str, as_json: bool) -> None:
@@ -44,9 +49,7 @@ def submit(
     spec: SpecFile,
     sets: Sets = None,
     wait: Wait = False,
-    idempotency_key: Annotated[
-        str | None, Option(help="Sent again with the same key, the spec gives the same study.")
-    ] = None,
+    idempotency_key: IdempotencyKey = None,
     as_json: Json = False,
 ) -> None:
     """Queue every run of a study, and print its id."""
@@ -69,8 +72,8 @@ def submit(
 
 @app.command("list")
 def list_studies(
-    owner: Annotated[str | None, Option(help="The name of the key that sent them.")] = None,
-    limit: Annotated[int, Option(min=0, help="The most to list. 0 lists all.")] = 50,
+    owner: Owner = None,
+    limit: Limit = 50,
     as_json: Json = False,
 ) -> None:
     """List studies, newest first."""
@@ -132,19 +135,16 @@ def table(
     as_json: Json = False,
 ) -> None:
     """Print or save the table as Markdown, CSV or JSON."""
-    from cdlgan.formats.files import write_whole
     from cdlgan_cli import output
 
-    implied = {".csv": "csv", ".json": "json"}.get(out.suffix.lower()) if out else None
+    implied = ending(out) if ending(out) in ("md", "csv", "json") else None
     chosen = format or implied or ("json" if as_json else "md")
     with connect() as session:
         if chosen == "json" and not out:
             return output.json_document(session.study(study).table)
         text = session.study_table(study, chosen)
     if out:
-        path = destination(out, f"{study}.{chosen}")
-        write_whole(path, text.encode())
-        return tell_saved(path, as_json)
+        return save(text.encode(), destination(out, f"{study}.{chosen}"), as_json)
     sys.stdout.writelines(f"{output.plain(line)}\n" for line in text.splitlines())
     return None
 
@@ -161,7 +161,7 @@ def plot(
     """Save a plot of a score against steps or training time."""
     with connect() as session:
         png = session.study_plot(study, against, score, cells)
-    save_picture(png, destination(out, f"{study}-{against}.png"), as_json)
+    save(png, destination(out, f"{study}-{against}.png"), as_json)
 
 
 @app.command()
