@@ -60,7 +60,7 @@ def test_onnxruntime_gives_what_torch_gives(backbone, width, resolution, classes
         [images] = session.run(["images"], inputs)
         wanted = model.generator(*map(torch.from_numpy, inputs.values())).numpy()
         assert images.shape == (count, model.header.shape.channels, resolution, resolution)
-        # Sums over 65,536 pixels round more coarsely in float32.
+        # torch's own sums over 65,536 pixels are that far from float64's.
         np.testing.assert_allclose(images, wanted, atol=3e-3 if resolution == 256 else 2e-4)
     assert wanted.std(0).mean() > 0.01
 
