@@ -1,11 +1,12 @@
-"""The API's chores: requeueing the jobs of lost workers, and deleting orphaned objects."""
+"""The API's chores: requeueing lost workers' jobs, deleting orphaned objects, and the webhook."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable
 
-from cdlgan_store import fleet, garbage
+from cdlgan_api import webhook
+from cdlgan_store import fleet, garbage, outbox
 from cdlgan_store.database import DATABASE_AWAY
 from cdlgan_store.objects import StorageError
 from cdlgan_store.store import Store
@@ -17,10 +18,16 @@ logger = logging.getLogger(__name__)
 
 
 def start(store: Store) -> None:
-    """Safe to run in many API processes at once. Slow storage does not hold up requeueing."""
+    """Safe to run in many API processes at once. No chore that is slow holds up another."""
     threading.Thread(target=store.broker.send_forever, daemon=True).start()
-    for chore in (_requeue, garbage.sweep):
-        threading.Thread(target=_forever, args=(chore, store), daemon=True).start()
+    period = min(store.settings.lease_seconds / 4, _LONGEST_PERIOD_SECONDS)
+    news = (webhook.deliver_due, period) if store.settings.webhook_url else (_drop_news, 60)
+    for chore, seconds in ((_requeue, period), (garbage.sweep, period), news):
+        threading.Thread(target=_forever, args=(chore, seconds, store), daemon=True).start()
+
+
+def _drop_news(store: Store) -> None:
+    outbox.drop_unwanted(store.database)
 
 
 def _requeue(store: Store) -> None:
@@ -29,9 +36,9 @@ def _requeue(store: Store) -> None:
         store.broker.wake()
 
 
-def _forever(chore: Callable[[Store], None], store: Store) -> None:
+def _forever(chore: Callable[[Store], None], seconds: float, store: Store) -> None:
     while True:
-        time.sleep(min(store.settings.lease_seconds / 4, _LONGEST_PERIOD_SECONDS))
+        time.sleep(seconds)
         try:
             chore(store)
         except (StorageError, *DATABASE_AWAY) as error:

@@ -60,7 +60,7 @@ def _spreads(row: Row) -> dict[str, Spread]:
 def as_csv(table: Table) -> str:
     records = [
         {
-            **{name: _inert(value) for name, value in _labels(row).items()},
+            **{name: inert(value) for name, value in _labels(row).items()},
             **{f"{name}_{part}": value for name, of in _spreads(row).items() for part, value in of},
             **dict(row.runs),
         }
@@ -73,7 +73,7 @@ def as_csv(table: Table) -> str:
     return text.getvalue()
 
 
-def _inert(value: object) -> object:
+def inert(value: object) -> object:
     """A spreadsheet would run `=1+1`, and read `1/4` as a date."""
     if type(value) in (int, float):
         return value

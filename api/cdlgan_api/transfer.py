@@ -17,6 +17,7 @@ from cdlgan_store.objects import CHUNK_BYTES, Objects
 # An upload holds a thread for as long as it lasts, so uploads have threads of their own.
 _UPLOAD_THREADS = anyio.CapacityLimiter(16)
 _SILENCE_SECONDS = 120
+_PICTURES = ("png", "gif", "webp")
 
 
 class _RequestBody(io.RawIOBase):
@@ -66,9 +67,10 @@ def send(
 ) -> StreamingResponse:
     # The first chunk is read now, while a failure can still be told as a problem document.
     first = next(chunks, b"")
+    suffix = name.rpartition(".")[2]
     return StreamingResponse(
         itertools.chain([first], chunks),
         headers={"Content-Length": str(size), **(headers or {})},
-        media_type="image/png" if name.endswith(".png") else "application/octet-stream",
+        media_type=f"image/{suffix}" if suffix in _PICTURES else "application/octet-stream",
         background=BackgroundTask(chunks.close),
     )

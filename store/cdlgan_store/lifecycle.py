@@ -5,7 +5,7 @@ import secrets
 from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
-from cdlgan_store import garbage
+from cdlgan_store import garbage, outbox
 from cdlgan_store.database import now
 from cdlgan_store.endings import Ending
 from cdlgan_store.states import UNFINISHED, Status
@@ -43,6 +43,7 @@ def enqueue(session: Session, *jobs: Job) -> None:
 def finish(session: Session, job: Job, status: Status, error: str | None = None) -> None:
     job.error = error
     set_status(session, job, status, error)
+    outbox.announce(session, job)
     if job.kind == "import":
         _settle_import(session, job)
 

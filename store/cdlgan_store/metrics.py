@@ -1,17 +1,20 @@
 """A job's losses and scores by step."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, get_args
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import delete, func, insert, select
 from sqlalchemy.orm import Session
 
+from cdlgan_store import jobs
+from cdlgan_store.database import Database
 from cdlgan_store.tables import Json, MetricPoint
 
 # Scores are rare among losses, so each series is thinned on its own.
 Series = Literal["losses", "scores"]
 Points = dict[int, dict[str, float]]
+_PAGE_STEPS = 2000
 
 
 def append(session: Session, job_id: str, series: Series, points: Points) -> None:
@@ -49,6 +52,31 @@ def page(session: Session, job_id: str, after: int, limit: int) -> Points:
         )
     ]
     return dict(list(_by_step(found).items())[:limit])
+
+
+def last_step(session: Session, job_id: str) -> int:
+    """−1 if there are no metrics."""
+    lasts = (_last(session, job_id, series) for series in get_args(Series))
+    return max(last.step if last else -1 for last in lasts)
+
+
+def names(session: Session, job_id: str) -> list[str]:
+    """Every loss, and then every score, that the run has recorded at any step."""
+    each = func.json_each(MetricPoint.values).table_valued("key", joins_implicitly=True)
+    found = select(MetricPoint.series, each.c.key).where(MetricPoint.job_id == job_id).distinct()
+    return list(dict.fromkeys(name for _, name in sorted(session.execute(found))))
+
+
+def pages(database: Database, job_id: str, until: int) -> Iterator[Points]:
+    """All points up to a step. No connection is held while a slow reader has a page."""
+    after = -1
+    while after < until:
+        with database.read() as session:
+            found = page(session, job_id, after, _PAGE_STEPS)
+            # A job that is deleted meanwhile must break the download, not shorten it.
+            jobs.get(session, job_id)
+        yield {step: values for step, values in found.items() if step <= until}
+        after = max(found, default=until)
 
 
 def thinned(

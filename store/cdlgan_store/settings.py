@@ -1,15 +1,26 @@
 """A server's settings. Each is read from the variable `CDLGAN_<NAME>`."""
 
+import base64
+import re
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import (
+    AnyHttpUrl,
+    Field,
+    Secret,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from cdlgan_store.errors import SetupError
 
 GIB = 2**30
+_WEBHOOK_SECRET = r"(whsec_)?([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2,3}={0,2})?"
 
 
 class Settings(BaseSettings):
@@ -26,6 +37,10 @@ class Settings(BaseSettings):
     """The first admin key. Without it, the API makes one and keeps it in `token_file`."""
     root_path: str = ""
     """The path prefix under which a reverse proxy serves the API."""
+    webhook_url: Secret[AnyHttpUrl] | None = None
+    """Where the API posts news of each finished job."""
+    webhook_secret: SecretStr | None = None
+    """Signs those posts: `whsec_`, then at least 24 random bytes in base64."""
 
     lease_seconds: float = Field(default=30, ge=1)
     """A worker that is silent for this long loses its jobs."""
@@ -64,6 +79,17 @@ class Settings(BaseSettings):
     def _one_leading_slash(cls, path: str) -> str:
         return f"/{path.strip('/')}".rstrip("/")
 
+    @field_validator("webhook_secret")
+    @classmethod
+    def _fit_to_sign(cls, secret: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        given = secret.get_secret_value() if secret else ""
+        if info.data.get("webhook_url") and not re.fullmatch(_WEBHOOK_SECRET, given):
+            raise ValueError(
+                "A webhook needs a secret of at least 24 bytes in base64. "
+                "Make one with: echo whsec_$(openssl rand -base64 24)"
+            )
+        return secret
+
     @field_validator("import_prefixes", mode="before")
     @classmethod
     def _folders_in_buckets(cls, given: Any) -> tuple[str, ...]:
@@ -88,6 +114,13 @@ class Settings(BaseSettings):
     @property
     def storage(self) -> str:
         return self.storage_url or str(self.home / "objects")
+
+    @property
+    def webhook_key(self) -> bytes:
+        assert self.webhook_secret
+        # Padding is often left off, and more than is needed does no harm.
+        encoded = self.webhook_secret.get_secret_value().removeprefix("whsec_").rstrip("=")
+        return base64.b64decode(encoded + "==")
 
     @property
     def token_file(self) -> Path:

@@ -265,3 +265,16 @@ class Garbage(Base):
     path: Mapped[str] = mapped_column(index=True)
     """One object's key, or a prefix that ends in a slash."""
     due_at: Mapped[float] = mapped_column(index=True)
+
+
+class Delivery(Base):
+    """A message that the webhook has yet to accept. It outlives its job, so it has no key to it."""
+
+    __tablename__ = "deliveries"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    job_id: Mapped[str]
+    body: Mapped[str]
+    """JSON, kept as text so that every try sends the same bytes."""
+    tries: Mapped[int] = mapped_column(default=0)
+    due_at: Mapped[float] = mapped_column(index=True)

@@ -6,17 +6,18 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from sqlalchemy import select
 
-from cdlgan_api import transfer, views
+from cdlgan_api import metric_files, transfer, views
 from cdlgan_api.needs import (
     NUMBER_PATTERN,
+    JobId,
     Limit,
-    Name,
     NameCursor,
-    NameFilter,
     NumberCursor,
     StoreNeed,
     Token,
     identify,
+    in_path,
+    only,
     page_of,
 )
 from cdlgan_api.openapi import bytes_of
@@ -28,6 +29,7 @@ from cdlgan_store.tables import Artifact, JobEvent, LogLine
 router = APIRouter(prefix="/jobs/{id}", tags=["job outputs"])
 
 EVENT_STREAM = "text/event-stream"
+BYTES = "application/octet-stream"
 _LAST_STEP = 2**31 - 1
 
 
@@ -37,13 +39,15 @@ _LAST_STEP = 2**31 - 1
     responses={200: {"content": {EVENT_STREAM: {}}}},
 )
 def list_events(
-    id: Name,
+    id: JobId,
     store: StoreNeed,
     token: Token,
     request: Request,
     cursor: NumberCursor = None,
     limit: Limit = 100,
-    last_event_id: Annotated[str | None, Header(pattern=NUMBER_PATTERN)] = None,
+    last_event_id: Annotated[
+        str | None, Header(pattern=NUMBER_PATTERN, description="A stream goes on after this event.")
+    ] = None,
 ) -> views.Page[views.Event] | Response:
     """Oldest first. With `Accept: text/event-stream`, a stream that lasts until the job is over."""
     with store.database.read() as session:
@@ -63,7 +67,7 @@ def list_events(
 
 @router.get("/logs")
 def list_logs(
-    id: Name, store: StoreNeed, cursor: NumberCursor = None, limit: Limit = 1000
+    id: JobId, store: StoreNeed, cursor: NumberCursor = None, limit: Limit = 1000
 ) -> views.Page[views.LogLine]:
     """Oldest first. Any line's `id` serves as a cursor."""
     with store.database.read() as session:
@@ -75,7 +79,7 @@ def list_logs(
 
 @router.get("/metrics")
 def list_metrics(
-    id: Name,
+    id: JobId,
     store: StoreNeed,
     cursor: NumberCursor = None,
     limit: Limit = 1000,
@@ -99,11 +103,33 @@ def list_metrics(
     return views.Page(items=items[:limit], next=str(items[limit - 1].step))
 
 
+@router.get("/metrics.csv", response_class=Response, responses=bytes_of("text/csv"))
+def download_metrics_csv(id: JobId, store: StoreNeed) -> Response:
+    """All losses and scores so far, with a row for each step."""
+    with store.database.read() as session:
+        jobs.get(session, id)
+        until = metrics.last_step(session, id)
+        names = metrics.names(session, id)
+    content = metric_files.as_csv(names, metrics.pages(store.database, id, until))
+    return StreamingResponse(content, headers=_saved_as(f"{id}-metrics.csv"), media_type="text/csv")
+
+
+@router.get("/metrics.tfevents", response_class=Response, responses=bytes_of(BYTES))
+def download_metrics_tfevents(id: JobId, store: StoreNeed) -> Response:
+    """The same as TensorBoard events. Save it under a name with `tfevents` in it."""
+    with store.database.read() as session:
+        created = jobs.get(session, id).created_at
+        until = metrics.last_step(session, id)
+    content = metric_files.as_tfevents(created, metrics.pages(store.database, id, until))
+    name = f"events.out.tfevents.{created:.0f}.{id}"
+    return StreamingResponse(content, headers=_saved_as(name), media_type=BYTES)
+
+
 @router.get("/artifacts")
 def list_artifacts(
-    id: Name,
+    id: JobId,
     store: StoreNeed,
-    role: NameFilter = None,
+    role: Annotated[str | None, only("Only files of this role, such as `checkpoint`.")] = None,
     cursor: NameCursor = None,
     limit: Limit = 1000,
 ) -> views.Page[views.Artifact]:
@@ -122,20 +148,24 @@ def list_artifacts(
 @router.get(
     "/artifacts/{name}",
     response_class=Response,
-    responses=bytes_of("application/octet-stream", "image/png"),
+    responses=bytes_of(BYTES, "image/png", "image/gif", "image/webp"),
 )
-def download_artifact(id: Name, name: Name, store: StoreNeed) -> Response:
+def download_artifact(
+    id: JobId,
+    name: Annotated[str, in_path("The file's `name` in the list of artifacts.", "samples.png")],
+    store: StoreNeed,
+) -> Response:
     """The `ETag` is the file's SHA-256."""
     with store.database.read() as session:
         jobs.get(session, id)
         artifact = session.get(Artifact, (id, name))
     if not artifact:
         raise NotFound(f"Job {id} has no file {name}. GET /v1/jobs/{id}/artifacts lists them.")
-    return _sent(store, artifact, {"Content-Disposition": f'attachment; filename="{name}"'})
+    return _sent(store, artifact, _saved_as(name))
 
 
 @router.get("/samples/latest.png", response_class=Response, responses=bytes_of("image/png"))
-def latest_grid(id: Name, store: StoreNeed) -> Response:
+def latest_grid(id: JobId, store: StoreNeed) -> Response:
     """The newest grid of samples, while the job runs too."""
     with store.database.read() as session:
         jobs.get(session, id)
@@ -144,6 +174,10 @@ def latest_grid(id: Name, store: StoreNeed) -> Response:
     if not grid:
         raise NotFound(f"Job {id} has made no grid yet.")
     return _sent(store, grid, {"Cache-Control": "no-cache"})
+
+
+def _saved_as(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}"'}
 
 
 def _sent(store: Store, artifact: Artifact, headers: dict[str, str]) -> Response:

@@ -1,0 +1,126 @@
+"""What leaves the service: exported models, samples and metrics."""
+
+import csv
+import io
+import subprocess
+import sys
+
+import numpy as np
+import onnxruntime
+import pytest
+from PIL import Image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import cdlgan
+from cdlgan_store import metrics
+from tests.service.harness import TINY, Service
+from tests.service.test_store import Queue
+
+
+@pytest.fixture(scope="module")
+def embedded(tmp_path_factory):
+    """These jobs use storage as every other does, so one backend is enough for them."""
+    with Service(tmp_path_factory.mktemp("service")) as service:
+        service.start()
+        yield service
+
+
+@pytest.fixture(scope="module")
+def trained(embedded):
+    spec = {**TINY, "model": {"width": 4, "conditional": True}, "checkpoint_every": 10}
+    return embedded.wait(embedded.submit(spec))
+
+
+def downloaded(service, folder, **spec):
+    job = service.wait(service.submit(spec))
+    folder.mkdir()
+    for artifact in service.items(f"/v1/jobs/{job['id']}/artifacts"):
+        reply = service.client.get(f"/v1/jobs/{job['id']}/artifacts/{artifact['name']}")
+        (folder / artifact["name"]).write_bytes(reply.content)
+    return job["result"], reply
+
+
+def test_an_export_gives_the_samples_that_the_service_gives(embedded, trained, tmp_path):
+    folder = tmp_path / "model"
+    result, _ = downloaded(embedded, folder, kind="export", job=trained["id"])
+    assert sorted(result["artifacts"]) == sorted(path.name for path in folder.iterdir())
+    assert result["weights_sha256"] == trained["result"]["weights_sha256"]
+    assert (
+        embedded.call("GET", "/v1/datasets/digits")["sha256"] in (folder / "README.md").read_text()
+    )
+
+    fields = {"seeds": [5, 2], "classes": ["3", "8"], "truncation": 0.8, "frames": 4}
+    spec = {"kind": "sample", "job": trained["id"], "format": "gif", **fields}
+    _, reply = downloaded(embedded, tmp_path / "samples", **spec)
+    assert reply.headers["content-type"] == "image/gif"
+    served = Image.open(io.BytesIO(reply.content))
+    own = Image.open(cdlgan.load_model(folder, "cpu").animate(tmp_path / "own.gif", **fields))
+    assert served.n_frames == own.n_frames == 8
+    for animation in (served, own):
+        animation.seek(5)
+    assert abs(np.array(served.convert("L"), int) - own.convert("L")).max() <= 1
+
+
+def test_a_checkpoint_leaves_as_onnx(embedded, trained, tmp_path):
+    spec = {"kind": "export", "job": trained["id"], "format": "onnx", "checkpoint": 10}
+    result, _ = downloaded(embedded, tmp_path / "model", **spec)
+    assert (result["artifact"], result["step"]) == ("generator.onnx", 10)
+    session = onnxruntime.InferenceSession(tmp_path / "model" / "generator.onnx")
+    latents = np.zeros((3, trained["spec"]["model"]["latent"]), np.float32)
+    [images] = session.run(None, {"latents": latents, "labels": np.arange(3)})
+    assert images.shape == (3, 1, 16, 16)
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [({"job": "none"}, "no training job"), ({"checkpoint": 7}, "only at steps 20, 10")],
+)
+def test_an_export_that_cannot_work_is_refused_at_once(embedded, trained, fields, words):
+    spec = {"kind": "export", "job": trained["id"], **fields}
+    assert words in embedded.call("POST", "/v1/jobs", 422, json=spec)["detail"]
+
+
+def test_metrics_download_whole_as_csv_and_for_tensorboard(backend, tmp_path):
+    points = {step: {"d_loss": -step / 7, "g_loss": 1e-9 * step} for step in range(2, 9000, 2)}
+    # Names and steps that only the last page holds, or only one series.
+    points[8998]["=late()"] = 3.0
+    scores = {3: {"fid": 9.5}, 4000: {"fid": 2.5}, 9001: {"fid": 1.25}}
+    with Service(tmp_path, backend) as service:
+        queue = Queue(service)
+        id, empty = queue.submit(), queue.submit()
+        with queue.database.write() as session:
+            metrics.append(session, id, "losses", points)
+            metrics.append(session, id, "scores", scores)
+        queue.database.engine.dispose()
+        service.start(workers=0)
+        table, events = (
+            service.client.get(f"/v1/jobs/{id}/metrics.{x}") for x in ("csv", "tfevents")
+        )
+        assert service.client.get(f"/v1/jobs/{empty}/metrics.csv").text == "step\r\n"
+        for suffix in ("csv", "tfevents"):
+            service.call("GET", f"/v1/jobs/none/metrics.{suffix}", 404)
+    for step, values in scores.items():
+        points.setdefault(step, {}).update(values)
+
+    names, *rows = csv.reader(io.StringIO(table.text))
+    assert names == ["step", "'=late()", "d_loss", "g_loss", "fid"]
+    assert [int(row[0]) for row in rows] == sorted(points)
+    for step, *cells in rows:
+        filled = zip(names[1:], cells, strict=True)
+        assert {name.lstrip("'"): float(x) for name, x in filled if x} == points[int(step)]
+
+    (folder := tmp_path / "board").mkdir()
+    (folder / events.headers["content-disposition"].split('"')[1]).write_bytes(events.content)
+    board = EventAccumulator(str(folder)).Reload()
+    assert sorted(board.Tags()["scalars"]) == ["=late()", "d_loss", "fid", "g_loss"]
+    for name in board.Tags()["scalars"]:
+        wanted = [(step, np.float32(at[name])) for step, at in sorted(points.items()) if name in at]
+        assert [(point.step, point.value) for point in board.Scalars(name)] == wanted
+
+
+def test_writing_for_tensorboard_loads_no_torch():
+    script = (
+        "import sys; from cdlgan_api.metric_files import as_tfevents\n"
+        "assert len(list(as_tfevents(0, [{1: {'a': 1}}]))) == 2 and 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
