@@ -1,7 +1,7 @@
-# The API, and workers without a GPU.
+# The API and workers. Dockerfile.gpu builds on it.
 FROM python:3.11-slim
 
-# Name PyTorch's index of CPU builds, and the image is several gigabytes smaller.
+# One of PyTorch's indexes: of CPU builds for a far smaller image, or of an older CUDA.
 ARG TORCH_INDEX
 RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch torchvision
 

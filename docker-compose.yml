@@ -144,6 +144,8 @@ services:
     environment:
       <<: *settings
       CDLGAN_TOKEN: ${CDLGAN_TOKEN:?see docs/operations.md}
+      CDLGAN_WEBHOOK_URL:
+      CDLGAN_WEBHOOK_SECRET:
     ports: ["${API_ADDRESS:-127.0.0.1:8000}:8000"]
     stop_grace_period: 15s
     healthcheck:
@@ -159,7 +161,10 @@ services:
   gpu-worker:
     <<: *worker
     profiles: [gpu]
-    build: {context: ., dockerfile: Dockerfile.gpu}
+    build:
+      context: .
+      dockerfile: Dockerfile.gpu
+      additional_contexts: {cdlgan: "service:worker"}
     # NCCL passes gradients between ranks through shared memory.
     shm_size: 2gb
     ulimits: {memlock: -1}

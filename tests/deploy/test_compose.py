@@ -44,7 +44,8 @@ def test_no_secret_has_a_default(secrets, name):
 
 
 def test_the_shape_of_the_deployment(secrets):
-    services = services_of({**secrets, "CDLGAN_LEASE_SECONDS": "12"}, "--profile=gpu")
+    given = {**secrets, "CDLGAN_LEASE_SECONDS": "12", "CDLGAN_WEBHOOK_SECRET": "whsec_signs"}
+    services = services_of(given, "--profile=gpu")
     assert set(services) - set(services_of(secrets)) == {"gpu-worker"}
     published = {name: service["ports"] for name, service in services.items() if "ports" in service}
     assert {name: [port["host_ip"] for port in ports] for name, ports in published.items()} == {
@@ -52,11 +53,14 @@ def test_the_shape_of_the_deployment(secrets):
     }
     for name, service in services.items():
         assert ("healthcheck" in service) == (name not in ("migrate", "bucket"))
-        assert (secrets["CDLGAN_TOKEN"] in str(service)) == (name == "api")
+        for secret in ("CDLGAN_TOKEN", "CDLGAN_WEBHOOK_SECRET"):
+            assert (given[secret] in str(service)) == (name == "api")
     for worker in (services["worker"], services["gpu-worker"]):
         assert int(worker["stop_grace_period"].removesuffix("s")) >= HAND_BACK_SECONDS + 10
         assert worker["environment"]["CDLGAN_LEASE_SECONDS"] == "12"
-    assert services["gpu-worker"]["build"]["dockerfile"] == "Dockerfile.gpu"
+    build = services["gpu-worker"]["build"]
+    [base] = instructions(build["dockerfile"], "FROM")
+    assert build["additional_contexts"] == {base: "service:worker"}
 
 
 def test_the_operations_page_lists_every_setting():
@@ -64,11 +68,10 @@ def test_the_operations_page_lists_every_setting():
     assert {row.lower() for row in rows} == {*Settings.model_fields, "inception_weights"}
 
 
-@pytest.mark.parametrize("dockerfile", ["Dockerfile", "Dockerfile.gpu"])
-def test_an_image_copies_all_that_the_wheel_needs(dockerfile, tmp_path):
-    assert int(instructions(dockerfile, "USER")[-1]) != 0
+def test_the_image_copies_all_that_the_wheel_needs(tmp_path):
+    assert int(instructions("Dockerfile", "USER")[-1]) != 0
     allowed = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M)
-    for *sources, target in map(str.split, instructions(dockerfile, "COPY")):
+    for *sources, target in map(str.split, instructions("Dockerfile", "COPY")):
         folder = tmp_path / target.strip("/")
         folder.mkdir(parents=True, exist_ok=True)
         for source in sources:
