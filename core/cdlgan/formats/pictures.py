@@ -34,8 +34,9 @@ def write_animation(path: Path, batches: Iterable[NDArray[np.uint8]], format: st
     def frame(pixels: NDArray[np.uint8]) -> Image.Image:
         picture, side = _picture(pixels), max(len(pixels), _SMALLEST_FRAME)
         if format == "gif" and picture.mode == "RGB":
-            # Colours are far quicker to choose before the picture is enlarged.
-            picture = picture.quantize()
+            # Median cut is a little truer, but takes 300 times as long at 256 px.
+            method = Image.Quantize.MEDIANCUT if len(pixels) <= 32 else Image.Quantize.FASTOCTREE
+            picture = picture.quantize(method=method)
         return picture.resize((side, side), Image.Resampling.NEAREST)
 
     frames = map(frame, chain.from_iterable(batches))
