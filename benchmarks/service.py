@@ -1,6 +1,6 @@
 """What the embedded service costs beside the library, and how long users wait for the rest.
 
-python -m benchmarks.service [job] [pickup] [waits] [--seconds 120] [--rounds 3]
+python -m benchmarks.service [job] [pickup] [waits] [exports] [metrics] [--seconds 120] [--rounds 3]
 
 `job` runs one spec through REST, from the POST to `succeeded`, and in a fresh process through the
 library. The service is up before its clock starts, and is not running during the library's turn.
@@ -17,6 +17,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,16 +29,30 @@ from cdlgan.data import build_built_in
 from cdlgan_api.views import Job
 from cdlgan_cli.client import Client
 from cdlgan_cli.errors import JobStopped
+from cdlgan_store import metrics
 from tests.service.harness import CDLGAN, TINY, TOKEN, Service, clean_environment
 
 T = TypeVar("T")
 
-PARTS = ("job", "pickup", "waits")
+PARTS = ("job", "pickup", "waits", "exports", "metrics")
 FIELDS = {"model": {"width": 32}, "evaluation": None}
 IN_THE_LIBRARY = """
 import json, sys, cdlgan
 run = cdlgan.train(sys.argv[1], folder=sys.argv[2], quiet=True, **json.loads(sys.argv[3]))
 print(run.result.model_dump_json())
+"""
+EXPORTING = """
+import sys, time, torch, cdlgan
+path, folder, format = sys.argv[1:]
+model = cdlgan.load_model(path, "cpu")
+started = time.perf_counter()
+if format == "torch":
+    latents, free = torch.zeros(2, model.header.spec.model.latent), {0: torch.export.Dim("batch")}
+    graph = torch.onnx.export(model.generator, (latents,), dynamic_shapes=(free,), verbose=False)
+    graph.save(f"{folder}.onnx")
+else:
+    model.export(folder, format)
+print(time.perf_counter() - started)
 """
 
 
@@ -45,6 +60,10 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
     started = time.perf_counter()
     result = work()
     return time.perf_counter() - started, result
+
+
+def row(label: str, *seconds: float) -> None:
+    print(f"| {label} | {' | '.join(f'{value:.2f} s' for value in seconds)} |", flush=True)
 
 
 @contextmanager
@@ -135,9 +154,6 @@ def waits() -> None:
             options = {"env": environment, "cwd": folder, "capture_output": True, "check": True}
             return timed(lambda: subprocess.run(command, **options))[0]
 
-        def row(label: str, *seconds: float) -> None:
-            print(f"| {label} | {' | '.join(f'{value:.2f} s' for value in seconds)} |", flush=True)
-
         alone = {**clean_environment(), "CDLGAN_HOME": str(folder / "other")}
 
         def start_up() -> float:
@@ -189,6 +205,56 @@ def waits() -> None:
             row(label, *seconds)
 
 
+def exports() -> None:
+    """Each call of the library is the first in its process, and so pays for its own imports."""
+    with serving() as (service, client):
+        client.upload("large", pictures(service.folder / "large", 8, 128))
+
+        def stages(dataset: str, backbone: str, width: int) -> list[float]:
+            model = {"backbone": backbone, "width": width}
+            spec = {**TINY, "dataset": dataset, "model": model, "steps": 1, "batch_size": 2}
+            id = client.wait(client.submit(spec).id).id
+            path = client.download(id, "generator.safetensors", service.folder / id)
+            print(f"{backbone} on {dataset}: {path.stat().st_size / 1e6:.1f} MB")
+
+            def in_the_library(format: str) -> float:
+                command = [sys.executable, "-c", EXPORTING, path, f"{path}-{format}", format]
+                return float(subprocess.check_output(command, stderr=subprocess.DEVNULL))
+
+            def through_rest(format: str) -> None:
+                job = client.wait(client.submit({"kind": "export", "job": id, "format": format}).id)
+                for name in job.result["artifacts"]:
+                    client.download(job.id, name, service.folder / f"{job.id}-{name}")
+
+            return [
+                *map(in_the_library, ("safetensors", "onnx", "torch")),
+                *(timed(partial(through_rest, format))[0] for format in ("safetensors", "onnx")),
+            ]
+
+        labels = (
+            "`model.export`, safetensors",
+            "`model.export`, ONNX",
+            "`torch.onnx.export`",
+            "Submit to downloaded, safetensors",
+            "Submit to downloaded, ONNX",
+        )
+        both = stages("digits", "dcgan", 16), stages("large", "dcgan", 64)
+        for label, *seconds in zip(labels, *both, strict=True):
+            row(label, *seconds)
+
+
+def metric_files() -> None:
+    with serving() as (service, client):
+        ids, values = [], {f"loss_{index}": 1 / (index + 3) for index in range(5)}
+        for steps in (10_000, 100_000):
+            ids.append(client.cancel(client.submit(TINY).id).id)
+            with service.database().write() as session:
+                metrics.append(session, ids[-1], "losses", dict.fromkeys(range(steps), values))
+        for name in ("metrics.csv", "metrics.tfevents"):
+            calls = (partial(service.client.get, f"/v1/jobs/{id}/{name}") for id in ids)
+            row(f"`{name}`: 10,000 rows, 100,000", *(timed(call)[0] for call in calls))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
@@ -201,6 +267,8 @@ def main() -> None:
         "job": lambda: job(arguments.seconds, arguments.rounds),
         "pickup": pickup,
         "waits": waits,
+        "exports": exports,
+        "metrics": metric_files,
     }
     for name in arguments.parts or PARTS:
         runs[name]()
