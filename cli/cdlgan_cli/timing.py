@@ -183,6 +183,7 @@ class TimedRun:
         except JobStopped as stop:
             if not was_ended or stop.job.status != "paused":
                 raise
+            output.say(f"Its time is up, so it ends at step {stop.job.progress.step:,}.")
             self._session.resume(id, stop.job.progress.step)
         return self._session.watch(id)
 

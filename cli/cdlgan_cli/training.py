@@ -94,7 +94,9 @@ def trained(
         # Its networks are the only ones that fit its weights.
         given = merge({"model": source.spec.get("model", {})}, given)
     timed = TimedRun(session, [given, dataset.sha256], seconds, began) if seconds else None
-    job = None if fresh else timed.earlier() if timed else _earlier(session, given, dataset)
+    job = None
+    if not fresh:
+        job = timed.earlier() if timed else _earlier(session, given, dataset)
     if job and job.status == "succeeded":
         output.say(f"Job {job.id} has done this already. --fresh trains anew.")
     elif job:

@@ -142,8 +142,9 @@ def resume(
         return job
     if job.status == Status.SUCCEEDED and steps == planned:
         raise Conflict(f"The job has run its {planned} steps. Give more to go further.", "steps")
-    if steps < planned:
-        raise Invalid(f"steps is the new total. Give more than {planned}.", "steps")
+    # A run may end where it has come to. It is then scored, and its model is written.
+    if steps < job.furthest_step:
+        raise Invalid(f"steps is the new total, and the job has run {job.furthest_step}.", "steps")
     check_room(session, settings)
     admission.check_same_dataset(session, job)
     given = {**job.spec, "steps": steps}

@@ -147,6 +147,13 @@ def test_all_that_a_job_made_can_be_had(cdlgan, trained, service):
     assert log.read_bytes() == service.client.get(f"/v1/jobs/{id}/metrics.tfevents").content
 
 
+def test_fine_tuning_takes_the_networks_of_its_source(cdlgan, trained):
+    line = ("train", "digits", "--steps", 1, "--set", "evaluation=null", "--json")
+    job = cdlgan(*line, "--set", f"fine_tune={trained.id}").json
+    assert job["spec"]["model"] == trained.spec["model"]
+    assert cdlgan(*line, "--set", f"fine_tune={trained.id}").json == job
+
+
 def test_sample_takes_its_format_from_the_file_name(cdlgan, trained):
     drawn = cdlgan("sample", trained.id, "--count", 5, "--checkpoint", 10, "-o", "x.npz", "--json")
     assert np.load(drawn.json["file"])["images"].shape == (5, 16, 16, 1)

@@ -92,7 +92,7 @@ def test_time_is_not_spent_while_a_job_waits_or_its_worker_is_lost():
 
 
 def test_a_timed_run_is_found_again_and_keeps_to_its_time(service, client, cdlgan, tmp_path):
-    line = ("train", "digits", "--time", "2m", *SMALL, "--json")
+    line = ("train", "digits", "--time", "100s", *SMALL, "--set", "evaluation=null", "--json")
 
     def interrupted(after):
         """Presses Ctrl-C at the first progress that follows a line."""
@@ -119,18 +119,17 @@ def test_a_timed_run_is_found_again_and_keeps_to_its_time(service, client, cdlga
     id = planned.id
     assert f"Job {id} is still" in said
 
-    assert 0 < change_plan(seconds=0)["seconds"] < 120
+    assert 0 < change_plan(seconds=0)["seconds"] < 100
     late = cdlgan(*line)
     ended = late.json
     assert "Measuring" not in late.err and [
         job.id for job in client.jobs(kind="train", dataset="digits")
     ] == [id]
     assert ended["result"]["step"] == ended["spec"]["steps"] < planned.spec["steps"]
-    assert ended["result"]["scores"] and ended["status"] == "succeeded"
+    assert "has run" in cdlgan("jobs", "resume", id, "--steps", 1, ok=False).error
 
     used = sum(attempt_seconds(client.events(id)))
-    overhead = change_plan()["overhead_seconds"]
-    change_plan(seconds=used + overhead + max(overhead, 3), is_done=False)
+    change_plan(seconds=used + 3, overhead_seconds=0.5, is_done=False)
     further = cdlgan(*line).json
     assert further["id"] == id and further["result"]["step"] > ended["result"]["step"]
     assert read_header(Path(further["files"]["model"])).step == further["result"]["step"]

@@ -95,7 +95,7 @@ def pause(job: JobId, as_json: Json = False) -> None:
 def resume(
     job: JobId,
     steps: Annotated[
-        int | None, Option(min=1, help="A new total, such as a larger one to train further.")
+        int | None, Option(min=1, help="A new total: to train further, or to end sooner.")
     ] = None,
     wait: Wait = False,
     as_json: Json = False,
