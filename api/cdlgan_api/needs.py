@@ -32,8 +32,6 @@ def only(description: str) -> Any:
     return Query(pattern=NAME_PATTERN, description=description)
 
 
-Name = Annotated[str, Path(pattern=NAME_PATTERN)]
-NameFilter = Annotated[str | None, Query(pattern=NAME_PATTERN)]
 JobId = Annotated[str, in_path("The job's `id`.", "job-0123456789ab")]
 Owner = Annotated[str | None, only("Only those that the key of this name sent.")]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items in a page.")]

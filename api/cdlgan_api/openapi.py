@@ -1,17 +1,46 @@
-"""The parts of the OpenAPI document that FastAPI cannot see, since routes read bodies as YAML."""
+"""What FastAPI cannot see for the OpenAPI document: bodies that are read as YAML, and examples."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from fastapi import FastAPI
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from pydantic.json_schema import models_json_schema
 
-from cdlgan_api import problems
+from cdlgan.specs.methods import METHODS
+from cdlgan.specs.recipes import RECIPES
+from cdlgan_api import examples, problems
+
+DESCRIPTION = (
+    "Press **Authorize** and give a key to try the calls. Bodies are JSON or YAML, and unknown "
+    "fields are refused. A list gives `items` and `next`; pass `next` as `cursor` until it is null."
+)
+TAGS = [
+    {"name": name, "description": description}
+    for name, description in {
+        "jobs": "Train, sample, score and export.",
+        "job outputs": "What a job has said and made, while it runs too.",
+        "studies": "Matrices of training jobs, with their tables.",
+        "datasets": "Pictures to train on.",
+        "keys": "Who may do what.",
+        "monitoring": "Workers, gauges and health.",
+    }.items()
+]
+
+Schema = dict[str, Any]
 
 _SCHEMAS = "#/components/schemas/"
 _BINARY = {"type": "string", "format": "binary"}
-_unseen_models: list[type[BaseModel]] = [problems.Problem]
+_OPTIONS = list(dict.fromkeys(method.options for method in METHODS.values()))
+# Each model that a body may hold, with the examples of that body.
+_bodies: dict[type[BaseModel], Iterable[object]] = {options: [{}] for options in _OPTIONS}
+
+
+def _any_of(models: Iterable[type[BaseModel]]) -> Schema:
+    return {"anyOf": [{"$ref": _SCHEMAS + model.__name__} for model in models]}
+
 
 PROBLEMS: dict[int | str, dict[str, Any]] = {
     status: {
@@ -23,16 +52,17 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
 
 
 def document_body(
-    models: Iterable[type[BaseModel]], *examples: object, required: bool = True
+    models: Iterable[type[BaseModel]], named_examples: Mapping[str, Any], *, required: bool = True
 ) -> dict[str, Any]:
     models = list(models)
-    _unseen_models.extend(models)
+    _bodies.update(dict.fromkeys(models, named_examples.values()))
     media = {
-        "schema": {"anyOf": [{"$ref": _SCHEMAS + model.__name__} for model in models]},
-        "examples": {str(index): {"value": value} for index, value in enumerate(examples, 1)},
+        "schema": _any_of(models),
+        "examples": {name: {"value": value} for name, value in named_examples.items()},
     }
     content = {"application/json": media, "application/yaml": media}
-    return {"requestBody": {"required": required, "content": content}}
+    body = {"description": "JSON or YAML.", "required": required, "content": content}
+    return {"requestBody": body}
 
 
 def upload_body(options: type[BaseModel]) -> dict[str, Any]:
@@ -41,7 +71,10 @@ def upload_body(options: type[BaseModel]) -> dict[str, Any]:
         {"name": name, "in": "query", "description": field.get("description", ""), "schema": field}
         for name, field in options.model_json_schema()["properties"].items()
     ]
-    body = {"content": {"application/octet-stream": {"schema": _BINARY}}}
+    body = {
+        "description": "The file itself, not a form. Send a folder as a tar.",
+        "content": {"application/octet-stream": {"schema": _BINARY}},
+    }
     return {"parameters": parameters, "requestBody": body}
 
 
@@ -52,19 +85,68 @@ def bytes_of(*media_types: str) -> dict[int | str, dict[str, Any]]:
 def complete(app: FastAPI) -> None:
     generate = app.openapi
 
-    def with_unseen_models() -> dict[str, Any]:
+    @cache
+    def completed() -> Schema:
         document = generate()
-        _, schemas = models_json_schema(
-            [(model, "validation") for model in _unseen_models],
-            ref_template=_SCHEMAS + "{model}",
-        )
-        for schema in schemas["$defs"].values():
-            # A recipe fills in the rest before the models see it.
-            if "recipe" in schema.get("properties", ()):
-                schema["required"] = ["kind", "dataset"]
-            elif schema.get("title") in ("ModelSpec", "OptimizerSpec"):
-                del schema["required"]
-        document["components"]["schemas"].update(schemas["$defs"])
+        schemas = document["components"]["schemas"]
+        schemas.update(_body_schemas())
+        _exemplify_bodies(schemas)
+        _exemplify_replies(document["paths"], schemas)
         return document
 
-    app.openapi = with_unseen_models  # type: ignore[method-assign]
+    app.openapi = completed  # type: ignore[method-assign]
+
+
+def _body_schemas() -> dict[str, Schema]:
+    _, found = models_json_schema(
+        [(model, "validation") for model in (*_bodies, problems.Problem)],
+        ref_template=_SCHEMAS + "{model}",
+    )
+    schemas: dict[str, Schema] = found["$defs"]
+    # A recipe fills in the rest before the models see it.
+    schemas["TrainSpec"]["required"] = ["kind", "dataset"]
+    for name in ("ModelSpec", "OptimizerSpec"):
+        schemas[name].pop("required", None)
+    schemas["TrainSpec"]["properties"]["recipe"]["x-values"] = RECIPES
+    # The method decides which model checks its options.
+    options = schemas["TrainSpec"]["properties"]["options"]
+    del options["$ref"]
+    options.update(_any_of(_OPTIONS))
+    return schemas
+
+
+def _exemplify_bodies(schemas: dict[str, Schema]) -> None:
+    for model, given in _bodies.items():
+        for example in given:
+            # A body's examples are for any of its models.
+            with suppress(ValidationError):
+                _exemplify_fields(model.model_validate(example), schemas)
+
+
+def _exemplify_replies(paths: Schema, schemas: dict[str, Schema]) -> None:
+    whole: dict[str, object] = {}
+    for reply in examples.REPLIES:
+        name, example = type(reply).__name__, reply.model_dump(mode="json")
+        _exemplify_fields(reply, schemas)
+        whole[name] = example
+        if page := schemas.get(f"Page_{name}_"):
+            whole[f"Page_{name}_"] = {"items": [example], "next": None}
+            page["properties"]["items"]["examples"] = [[example]]
+            page["properties"]["next"]["examples"] = [None]
+    operations = (operation for path in paths.values() for operation in path.values())
+    for response in (reply for each in operations for reply in each["responses"].values()):
+        for media in response.get("content", {}).values():
+            if name := media.get("schema", {}).get("$ref", "").removeprefix(_SCHEMAS):
+                media["example"] = whole[name]
+
+
+def _exemplify_fields(example: object, schemas: dict[str, Schema]) -> None:
+    """Gives each field in `example`, at any depth, the value that it has there."""
+    if isinstance(example, BaseModel):
+        fields = schemas[type(example).__name__]["properties"]
+        for name, value in example.model_dump(mode="json").items():
+            fields[name].setdefault("examples", [value])
+            _exemplify_fields(getattr(example, name), schemas)
+    elif isinstance(example, list | dict):
+        for inner in example.values() if isinstance(example, dict) else example:
+            _exemplify_fields(inner, schemas)

@@ -6,11 +6,11 @@ from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from cdlgan.specs import SpecError
+from cdlgan_api.views import View
 from cdlgan_store.database import DATABASE_AWAY
 from cdlgan_store.endings import storable
 from cdlgan_store.errors import ServiceError
@@ -26,17 +26,28 @@ _HEADERS = {
 logger = logging.getLogger(__name__)
 
 
-class FieldError(BaseModel):
+class FieldError(View):
+    """What is wrong with one field."""
+
     field: str
+    """Its dotted path. Empty if the fault is in the whole."""
     message: str
+    """The cause and the mend."""
 
 
-class Problem(BaseModel):
+class Problem(View):
+    """An RFC 9457 problem document."""
+
     type: str = "about:blank"
+    """Always `about:blank`: the status tells the kind."""
     title: str
+    """The name of the status."""
     status: int
+    """The HTTP status."""
     detail: str
+    """The cause and the mend, for people."""
     errors: list[FieldError]
+    """The fields at fault, if any."""
 
 
 def problem(

@@ -13,7 +13,7 @@ from cdlgan.specs.imports import ImportOptions
 from cdlgan.specs.names import BUILT_IN_DATASETS
 from cdlgan_api import transfer, views
 from cdlgan_api.intake import Intake
-from cdlgan_api.needs import IdempotencyKey, Limit, Name, NameCursor, StoreNeed, Writer, page_of
+from cdlgan_api.needs import IdempotencyKey, Limit, NameCursor, StoreNeed, Writer, in_path, page_of
 from cdlgan_api.openapi import bytes_of, upload_body
 from cdlgan_store import datasets, garbage
 from cdlgan_store.errors import Conflict, NotFound
@@ -22,6 +22,9 @@ from cdlgan_store.store import Store
 from cdlgan_store.tables import Dataset, Json
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
+
+DatasetName = Annotated[str, in_path("The dataset's name.", "digits")]
+Index = Annotated[int, Path(ge=0, description="The image's place, from 0.", examples=[0])]
 
 
 def _shown(row: Dataset) -> views.Dataset:
@@ -43,7 +46,9 @@ async def add_dataset(
     store: StoreNeed,
     request: Request,
     response: Response,
-    name: Annotated[str, Query(description="Letters, digits, dots, dashes and underscores.")],
+    name: Annotated[
+        str, Query(description="Letters, digits, dots, dashes and underscores.", examples=["cats"])
+    ],
     source: Annotated[
         str, Query(description=ImportSpec.model_fields["source"].description)
     ] = UPLOAD,
@@ -77,7 +82,7 @@ def list_datasets(
 
 
 @router.get("/{name}")
-def get_dataset(name: Name, store: StoreNeed) -> views.Dataset:
+def get_dataset(name: DatasetName, store: StoreNeed) -> views.Dataset:
     """If its import failed, the name is free again, and the 404 gives the cause."""
     name = name.lower()
     with store.database.read() as session:
@@ -87,7 +92,7 @@ def get_dataset(name: Name, store: StoreNeed) -> views.Dataset:
 
 
 @router.delete("/{name}", status_code=204)
-def delete_dataset(name: Name, caller: Writer, store: StoreNeed) -> None:
+def delete_dataset(name: DatasetName, caller: Writer, store: StoreNeed) -> None:
     """Refused while a job that is not over needs it."""
     with store.database.exclusive() as session:
         datasets.delete(session, name.lower(), caller)
@@ -95,7 +100,7 @@ def delete_dataset(name: Name, caller: Writer, store: StoreNeed) -> None:
 
 
 @router.get("/{name}/preview.png", response_class=Response, responses=bytes_of("image/png"))
-def preview_dataset(name: Name, store: StoreNeed) -> Response:
+def preview_dataset(name: DatasetName, store: StoreNeed) -> Response:
     """A grid of the images as the model will see them."""
     _, prefix, files = _stored(store, name)
     chunks = store.objects.read(prefix + PREVIEW_FILE)
@@ -103,7 +108,7 @@ def preview_dataset(name: Name, store: StoreNeed) -> Response:
 
 
 @router.get("/{name}/images/{index}.png", response_class=Response, responses=bytes_of("image/png"))
-def get_image(name: Name, index: Annotated[int, Path(ge=0)], store: StoreNeed) -> Response:
+def get_image(name: DatasetName, index: Index, store: StoreNeed) -> Response:
     """One image, exactly as stored."""
     info, prefix, files = _stored(store, name)
     if not info.is_pictures:

@@ -1,8 +1,9 @@
 """Submitting, finding and controlling jobs."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -11,16 +12,17 @@ from cdlgan.specs import validate
 from cdlgan.specs.base import Integer, Spec
 from cdlgan.specs.parse import KINDS
 from cdlgan.specs.train import MAX_STEPS
-from cdlgan_api import views
+from cdlgan_api import examples, views
 from cdlgan_api.needs import (
     Document,
     IdempotencyKey,
+    JobId,
     Limit,
-    Name,
-    NameFilter,
     NumberCursor,
+    Owner,
     StoreNeed,
     Writer,
+    only,
     page_of,
 )
 from cdlgan_api.openapi import document_body
@@ -32,8 +34,10 @@ router = APIRouter(prefix="/jobs", tags=["jobs"])
 
 
 class Resumption(Spec):
+    """What changes as a job goes on."""
+
     steps: Integer | None = Field(None, ge=1, le=MAX_STEPS)
-    """A new, larger total, to train further."""
+    """A new total: larger, to train further, or down to the newest checkpoint, to end there."""
 
 
 def _shown(session: Session, rows: Sequence[Job]) -> list[views.Job]:
@@ -49,11 +53,7 @@ def _shown(session: Session, rows: Sequence[Job]) -> list[views.Job]:
 @router.post(
     "",
     status_code=201,
-    openapi_extra=document_body(
-        KINDS.values(),
-        {"kind": "train", "dataset": "digits", "steps": 500, "evaluation": None},
-        {"kind": "sample", "job": "job-0123456789ab", "count": 5000, "format": "npz"},
-    ),
+    openapi_extra=document_body(KINDS.values(), examples.JOB_SPECS),
 )
 def submit_job(
     caller: Writer,
@@ -75,16 +75,16 @@ def submit_job(
 @router.get("")
 def list_jobs(
     store: StoreNeed,
-    status: Status | None = None,
-    kind: NameFilter = None,
-    owner: NameFilter = None,
-    dataset: NameFilter = None,
-    parent: NameFilter = None,
-    study: NameFilter = None,
+    status: Annotated[Status | None, Query(description="Only those with this status.")] = None,
+    kind: Annotated[str | None, only("Only those of this kind, which may be `import`.")] = None,
+    owner: Owner = None,
+    dataset: Annotated[str | None, only("Only those that read or import this dataset.")] = None,
+    parent: Annotated[str | None, only("Only those that use this training job's model.")] = None,
+    study: Annotated[str | None, only("Only the runs of the study with this `id`.")] = None,
     cursor: NumberCursor = None,
     limit: Limit = 50,
 ) -> views.Page[views.Job]:
-    """Newest first. `parent` finds the jobs that use a training job's model."""
+    """Newest first."""
     filters = {
         "status": status,
         "kind": kind,
@@ -100,29 +100,31 @@ def list_jobs(
 
 
 @router.get("/{id}")
-def get_job(id: Name, store: StoreNeed) -> views.Job:
+def get_job(id: JobId, store: StoreNeed) -> views.Job:
+    """Its status and progress and, once it has succeeded, its result."""
     with store.database.read() as session:
         return _shown(session, [jobs.get(session, id)])[0]
 
 
 @router.post("/{id}/cancel")
-def cancel_job(id: Name, caller: Writer, store: StoreNeed) -> views.Job:
+def cancel_job(id: JobId, caller: Writer, store: StoreNeed) -> views.Job:
     """Ends the job at once and for good. What it has published stays."""
     with store.database.exclusive() as session:
         return _shown(session, [jobs.cancel(session, id, caller)])[0]
 
 
 @router.post("/{id}/pause")
-def pause_job(id: Name, caller: Writer, store: StoreNeed) -> views.Job:
+def pause_job(id: JobId, caller: Writer, store: StoreNeed) -> views.Job:
     """A running job takes a checkpoint and frees its device, and only then shows as paused."""
     with store.database.exclusive() as session:
         return _shown(session, [jobs.pause(session, id, caller)])[0]
 
 
 @router.post(
-    "/{id}/resume", openapi_extra=document_body([Resumption], {"steps": 10_000}, required=False)
+    "/{id}/resume",
+    openapi_extra=document_body([Resumption], {"Train further": {"steps": 10_000}}, required=False),
 )
-def resume_job(id: Name, caller: Writer, given: Document, store: StoreNeed) -> views.Job:
+def resume_job(id: JobId, caller: Writer, given: Document, store: StoreNeed) -> views.Job:
     """Goes on from the newest checkpoint of a paused or failed job, or trains one further."""
     steps = validate(Resumption, {} if given is None else given).steps
     with store.database.exclusive() as session:
@@ -132,7 +134,7 @@ def resume_job(id: Name, caller: Writer, given: Document, store: StoreNeed) -> v
 
 
 @router.delete("/{id}", status_code=204)
-def delete_job(id: Name, caller: Writer, store: StoreNeed) -> None:
+def delete_job(id: JobId, caller: Writer, store: StoreNeed) -> None:
     """Removes a job that is not running, with its metrics, logs and files."""
     with store.database.exclusive() as session:
         jobs.delete(session, id, caller)

@@ -14,10 +14,10 @@ from cdlgan_api.needs import (
     Admin,
     Document,
     Limit,
-    Name,
     NameCursor,
     Reader,
     StoreNeed,
+    in_path,
     page_of,
 )
 from cdlgan_api.openapi import document_body
@@ -29,6 +29,8 @@ router = APIRouter(tags=["keys"])
 
 
 class KeyRequest(Spec):
+    """The key to make."""
+
     name: str = Field(pattern=NAME_PATTERN)
     """Recorded as the owner of all that the key sends."""
     role: Annotated[Role, Spelled] = "write"
@@ -38,9 +40,10 @@ class KeyRequest(Spec):
 @router.post(
     "/keys",
     status_code=201,
-    openapi_extra=document_body([KeyRequest], {"name": "dashboard", "role": "read"}),
+    openapi_extra=document_body([KeyRequest], {"To read": {"name": "dashboard", "role": "read"}}),
 )
 def create_key(_: Admin, given: Document, store: StoreNeed) -> views.NewKey:
+    """For admins. The reply is the only place that shows the token."""
     asked = validate(KeyRequest, given)
     with store.database.exclusive() as session:
         key, token = keys.create(session, asked.name, asked.role)
@@ -51,13 +54,16 @@ def create_key(_: Admin, given: Document, store: StoreNeed) -> views.NewKey:
 def list_keys(
     _: Admin, store: StoreNeed, cursor: NameCursor = None, limit: Limit = 100
 ) -> views.Page[views.Key]:
+    """For admins. By name, and without the first admin key, which is a setting."""
     with store.database.read() as session:
         rows, following = page_of(session, select(Key), Key.name, cursor, limit)
     return views.Page(items=list(map(views.Key.model_validate, rows)), next=following)
 
 
 @router.delete("/keys/{name}", status_code=204)
-def revoke_key(name: Name, _: Admin, store: StoreNeed) -> None:
+def revoke_key(
+    name: Annotated[str, in_path("The key's name.", "dashboard")], _: Admin, store: StoreNeed
+) -> None:
     """A new key of the same name takes over what this one owned."""
     with store.database.exclusive() as session:
         keys.revoke(session, name)

@@ -94,8 +94,9 @@ def prometheus_metrics(store: StoreNeed) -> Response:
 
 
 @unversioned.get("/healthz")
-async def is_alive() -> dict[str, str]:
-    return {"status": "alive"}
+async def is_alive() -> views.Liveness:
+    """Needs no key, and checks nothing but that the process answers."""
+    return views.Liveness()
 
 
 @unversioned.get("/readyz", responses={503: {"model": views.Readiness}})

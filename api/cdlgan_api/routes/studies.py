@@ -4,23 +4,23 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from cdlgan.specs import validate
 from cdlgan.specs.base import suggestion
 from cdlgan.specs.study import StudySpec
-from cdlgan_api import study_plots, study_results, views
+from cdlgan_api import examples, study_plots, study_results, views
 from cdlgan_api.needs import (
     Document,
     IdempotencyKey,
     Limit,
-    Name,
-    NameFilter,
     NumberCursor,
+    Owner,
     StoreNeed,
     Writer,
+    in_path,
     page_of,
 )
 from cdlgan_api.openapi import bytes_of, document_body
@@ -32,11 +32,10 @@ from cdlgan_store.tables import Job, Json, Study
 router = APIRouter(prefix="/studies", tags=["studies"])
 
 _POINTS_IN_A_CURVE = 200
-_EXAMPLE = {
-    "base": {"dataset": "digits", "steps": 500, "evaluation": {"extractor": "classifier"}},
-    "vary": {"method": ["plain", "cdl"], "model.width": [8, 16]},
-    "seeds": [0, 1, 2],
-}
+StudyId = Annotated[str, in_path("The study's `id`.", examples.STUDY.id)]
+TableFormat = Annotated[
+    Literal["json", "csv", "md"], Path(description="`md` is Markdown.", examples=["csv"])
+]
 
 
 def _run(cell: Json, seed: int, job_id: str, job: Job | None) -> views.Run:
@@ -76,7 +75,7 @@ def _shown(session: Session, study: Study) -> views.Study:
     return views.Study(**dict(summary), spec=study.spec, jobs=runs, table=table)
 
 
-@router.post("", status_code=201, openapi_extra=document_body([StudySpec], _EXAMPLE))
+@router.post("", status_code=201, openapi_extra=document_body([StudySpec], examples.STUDY_SPECS))
 def submit_study(
     caller: Writer,
     given: Document,
@@ -97,7 +96,7 @@ def submit_study(
 
 @router.get("")
 def list_studies(
-    store: StoreNeed, owner: NameFilter = None, cursor: NumberCursor = None, limit: Limit = 50
+    store: StoreNeed, owner: Owner = None, cursor: NumberCursor = None, limit: Limit = 50
 ) -> views.Page[views.StudySummary]:
     """Newest first."""
     query = select(Study).filter_by(**({"owner": owner} if owner else {}))
@@ -108,7 +107,8 @@ def list_studies(
 
 
 @router.get("/{id}")
-def get_study(id: Name, store: StoreNeed) -> views.Study:
+def get_study(id: StudyId, store: StoreNeed) -> views.Study:
+    """Its runs and its table, while it runs too."""
     with store.database.read() as session:
         return _shown(session, studies.get(session, id))
 
@@ -118,9 +118,8 @@ def get_study(id: Name, store: StoreNeed) -> views.Study:
     response_model=views.Table,
     responses={200: {"content": {"text/csv": {}, "text/markdown": {}}}},
 )
-def study_table(
-    id: Name, format: Literal["json", "csv", "md"], store: StoreNeed
-) -> views.Table | Response:
+def study_table(id: StudyId, format: TableFormat, store: StoreNeed) -> views.Table | Response:
+    """Each cell's mean and spread over its seeds, so far."""
     table = get_study(id, store).table
     if format == "csv":
         return Response(study_results.as_csv(table), media_type="text/csv")
@@ -131,10 +130,10 @@ def study_table(
 
 @router.get("/{id}/plot.png", response_class=Response, responses=bytes_of("image/png"))
 def study_plot(
-    id: Name,
+    id: StudyId,
     store: StoreNeed,
-    against: study_plots.Against = "steps",
-    score: Annotated[str | None, Query(description="By default, the first.")] = None,
+    against: Annotated[study_plots.Against, Query(description="The horizontal axis.")] = "steps",
+    score: Annotated[str | None, Query(description="Which score. By default, the first.")] = None,
     cells: Annotated[str, Query(description="Only cells with this text in their names.")] = "",
 ) -> Response:
     """A score against steps or against training time, while the study runs too."""
@@ -168,7 +167,7 @@ def _scores_in(curves: Sequence[study_plots.Curve]) -> list[str]:
 
 
 @router.post("/{id}/cancel")
-def cancel_study(id: Name, caller: Writer, store: StoreNeed) -> views.Study:
+def cancel_study(id: StudyId, caller: Writer, store: StoreNeed) -> views.Study:
     """Ends its unfinished runs for good. The others stay in the table."""
     with store.database.exclusive() as session:
         studies.cancel(session, id, caller)
@@ -176,7 +175,7 @@ def cancel_study(id: Name, caller: Writer, store: StoreNeed) -> views.Study:
 
 
 @router.delete("/{id}", status_code=204)
-def delete_study(id: Name, caller: Writer, store: StoreNeed) -> None:
+def delete_study(id: StudyId, caller: Writer, store: StoreNeed) -> None:
     """Removes a study that has no running job, with all its jobs and their files."""
     with store.database.exclusive() as session:
         studies.delete(session, id, caller)

@@ -16,9 +16,13 @@ INFO_FILE = "dataset.json"
 LABELS_FILE = "labels.npy"
 
 
-class Skipped(BaseModel):
+class Skipped(BaseModel, use_attribute_docstrings=True):
+    """A file that an import could not use."""
+
     file: str
+    """Its path within the folder or archive."""
     reason: str
+    """Why it was left out."""
 
 
 class DatasetInfo(BaseModel):

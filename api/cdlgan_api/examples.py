@@ -1,0 +1,144 @@
+"""The OpenAPI document's examples. Replies are built from their models, so none can go stale."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from pydantic import BaseModel
+
+from cdlgan.formats.dataset import Skipped
+from cdlgan.specs import parse_spec
+from cdlgan_api import problems, study_results, views
+from cdlgan_store.states import Status
+
+_JOB_ID = "job-0123456789ab"
+_SHA256 = "0123456789abcdef" * 4
+_TIME = datetime(2027, 1, 1, 12, tzinfo=UTC)
+_SCORED = {"extractor": "classifier", "every": 250}
+
+JOB_SPECS: dict[str, Any] = {
+    "Train": {"kind": "train", "dataset": "digits", "steps": 500, "evaluation": _SCORED},
+    "Sample": {"kind": "sample", "job": _JOB_ID, "count": 5000, "format": "npz"},
+    "Animate": {"kind": "sample", "job": _JOB_ID, "seeds": [1, 2, 3], "format": "gif"},
+    "Evaluate": {"kind": "evaluate", "job": _JOB_ID, "extractor": "classifier"},
+    "Export": {"kind": "export", "job": _JOB_ID, "format": "onnx"},
+}
+_STUDY_SPEC = {
+    "name": "Does CDL help?",
+    "base": {"dataset": "digits", "steps": 500, "evaluation": _SCORED},
+    "vary": {"method": ["plain", "cdl"]},
+    "seeds": [0, 1],
+}
+STUDY_SPECS: dict[str, Any] = {"Two methods": _STUDY_SPEC}
+
+_CELLS: list[dict[str, Any]] = [
+    {"name": f"method={name}", "variant": None, "values": {"method": name}}
+    for name in ("plain", "cdl")
+]
+_RUNS = [
+    views.Run(
+        id=f"{_JOB_ID[:-2]}{index}{seed}",
+        cell=cell["name"],
+        seed=seed,
+        status=Status.SUCCEEDED,
+        outcome="succeeded",
+        step=500,
+        steps=500,
+        scores={"fd_classifier": 10 + seed},
+        train_seconds=20,
+    )
+    for index, cell in enumerate(_CELLS)
+    for seed in (0, 1)
+]
+_SUMMARY = views.StudySummary(
+    id="study-0123456789ab",
+    name="Does CDL help?",
+    status=Status.SUCCEEDED,
+    owner="admin",
+    runs={"succeeded": len(_RUNS)},
+    created_at=_TIME,
+)
+STUDY = views.Study(
+    **dict(_SUMMARY), spec=_STUDY_SPEC, jobs=_RUNS, table=study_results.table(_CELLS, _RUNS)
+)
+
+_KEY = views.Key(name="dashboard", role="read", created_at=_TIME)
+_MEND = "There is no dataset 'digts'. Did you mean 'digits'?"
+
+REPLIES: list[BaseModel] = [
+    views.Job(
+        id=_JOB_ID,
+        kind="train",
+        status=Status.RUNNING,
+        spec=parse_spec(JOB_SPECS["Train"]).model_dump(mode="json"),
+        owner="admin",
+        attempt=1,
+        progress=views.Progress(
+            step=250,
+            total=500,
+            images_per_second=1600,
+            eta_seconds=10,
+            activity=views.Activity(activity="scoring", done=2500, total=10_000),
+        ),
+        pause_requested=False,
+        error=None,
+        warnings=[],
+        result=None,
+        created_at=_TIME,
+        started_at=_TIME + timedelta(seconds=1),
+        finished_at=None,
+    ),
+    _SUMMARY,
+    STUDY,
+    STUDY.table,
+    views.Event(id=7, time=_TIME, type="status", data={"status": "running", "attempt": 1}),
+    views.LogLine(id=7, time=_TIME, attempt=1, node=0, message="Step 500: checkpoint."),
+    views.MetricPoint(step=250, values={"d_loss": 1.5, "g_loss": 0.5}),
+    views.Artifact(
+        name="checkpoint-00000500.safetensors",
+        role="checkpoint",
+        step=500,
+        best=True,
+        size=4_000_000,
+        sha256=_SHA256,
+        created_at=_TIME,
+    ),
+    views.Dataset(
+        name="cats",
+        status="ready",
+        owner="admin",
+        job=_JOB_ID,
+        images=1200,
+        resolution=64,
+        channels=3,
+        classes=["siamese", "tabby"],
+        sha256=_SHA256,
+        skipped=[Skipped(file="tabby/7.jpg", reason="It is cut short.")],
+        skipped_count=1,
+        created_at=_TIME,
+    ),
+    views.Worker(
+        id="worker-0123456789ab",
+        name="gpu-box",
+        cores=16,
+        gpus=["GPU-01234567"],
+        mps=False,
+        draining=False,
+        leases=[
+            views.Lease(
+                job_id=_JOB_ID, attempt=1, node_rank=0, device="cuda", slots=["GPU-01234567"]
+            )
+        ],
+        started_at=_TIME,
+        expires_at=_TIME + timedelta(hours=1),
+    ),
+    _KEY,
+    views.NewKey(**dict(_KEY), token="cdl_example"),
+    views.Liveness(),
+    views.Readiness(status="ready", checks={"database": "up", "storage": "up", "broker": "up"}),
+    problems.Problem(
+        title="Unprocessable Entity",
+        status=422,
+        detail=f"dataset: {_MEND}",
+        errors=[problems.FieldError(field="dataset", message=_MEND)],
+    ),
+]
