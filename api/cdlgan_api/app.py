@@ -11,7 +11,7 @@ from fastapi import Depends, FastAPI
 
 from cdlgan_api import openapi, problems, reconciler
 from cdlgan_api.needs import authenticate
-from cdlgan_api.routes import datasets, jobs, keys, monitoring, outputs, studies
+from cdlgan_api.routes import datasets, jobs, keys, monitoring, outputs, pages, sign_in, studies
 from cdlgan_api.streams import EventStreams
 from cdlgan_store.keys import digest, first_admin_token
 from cdlgan_store.settings import Settings
@@ -26,15 +26,18 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     polling.cancel()
 
 
-def create_app(store: Store) -> FastAPI:
+def create_app(store: Store, sign_in_code: str | None = None) -> FastAPI:
     app = FastAPI(
         title="cdlgan",
         summary="Train image GANs, score them and sample from them.",
+        description=openapi.DESCRIPTION,
+        openapi_tags=openapi.TAGS,
         version=version("cdlgan"),
         root_path=store.settings.root_path,
         lifespan=_lifespan,
         # A redirect would name this server's own address, not its proxy's.
         redirect_slashes=False,
+        docs_url=None,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
@@ -49,6 +52,8 @@ def create_app(store: Store) -> FastAPI:
             responses=openapi.PROBLEMS,
         )
     app.include_router(monitoring.unversioned)
+    app.include_router(pages.router)
+    app.include_router(sign_in.router(sign_in_code))
     problems.answer_errors(app)
     openapi.complete(app)
     return app
@@ -62,9 +67,9 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def serve(settings: Settings, listener: socket.socket) -> None:
+def serve(settings: Settings, listener: socket.socket, sign_in_code: str | None = None) -> None:
     config = uvicorn.Config(
-        create_app(Store.open(settings)),
+        create_app(Store.open(settings), sign_in_code),
         log_config=None,
         # A client may put anything in an address, a key included.
         access_log=False,

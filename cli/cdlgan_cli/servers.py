@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import secrets
 import signal
 import socket
 import subprocess
@@ -12,6 +13,7 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Self
+from urllib.parse import quote
 
 from cdlgan_cli.discovery import announced
 from cdlgan_store.errors import SetupError
@@ -19,6 +21,7 @@ from cdlgan_store.settings import Settings
 
 _START_SECONDS = 120
 _STOP_SECONDS = 30
+_CODE_VARIABLE = "CDLGAN_SIGN_IN_CODE"
 
 
 def run_api(host: str, port: int) -> None:
@@ -71,13 +74,26 @@ def interrupt_on_signals() -> None:
 
 def run_up(port: int, workers: int) -> None:
     interrupt_on_signals()
-    with suppress(KeyboardInterrupt), LocalService(port, workers) as service:
-        settings = service.settings
+    settings = Settings.load()
+    # Output that is no terminal may be a collected log. It gets no key: only a code that soon
+    # lapses, and not even that if the key opens more than this machine's own database.
+    is_embedded = not (settings.database_url or settings.storage_url)
+    code = secrets.token_urlsafe(32) if is_embedded and not sys.stdout.isatty() else None
+    with suppress(KeyboardInterrupt), LocalService(port, workers, sign_in_code=code) as service:
         key = "CDLGAN_TOKEN" if settings.token else settings.token_file
-        print(f"cdlgan is up at {service.url}, with its key in {key}. Ctrl-C stops it.", flush=True)
+        greeting = f"cdlgan is up at {service.url}, with its key in {key}. Ctrl-C stops it."
+        print(f"{greeting}\n{_invitation(service, code)}", flush=True)
         while True:
             time.sleep(1)
             service.check()
+
+
+def _invitation(service: "LocalService", code: str | None) -> str:
+    if sys.stdout.isatty():
+        return f"This link signs in to its page: {service.url}/#key={quote(service.token, safe='')}"
+    if code:
+        return f"This link signs in to its page, once and soon: {service.url}/#code={code}"
+    return f"Its page asks for that key: {service.url}/"
 
 
 class LocalService:
@@ -91,10 +107,17 @@ class LocalService:
     token: str
 
     def __init__(
-        self, port: int = 0, workers: int = 1, log: Path | None = None, *, shared: bool = True
+        self,
+        port: int = 0,
+        workers: int = 1,
+        log: Path | None = None,
+        *,
+        shared: bool = True,
+        sign_in_code: str | None = None,
     ) -> None:
         self.settings = Settings.load()
         self._is_shared, self._announcement = shared, ExitStack()
+        self._sign_in_code = sign_in_code
         self._port, self._worker_count, self._log = port, workers, log
         self._workers: list[subprocess.Popen[bytes]] = []
         self._api: subprocess.Popen[bytes] | None = None
@@ -134,7 +157,7 @@ class LocalService:
             self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
             if self._is_shared:
                 self._announcement.enter_context(announced(self.settings, *listener.getsockname()))
-            self._api = self._spawn({}, listener.fileno())
+            self._api = self._spawn({_CODE_VARIABLE: self._sign_in_code or ""}, listener.fileno())
         self._workers = [self._start_worker() for _ in range(self._worker_count)]
         self._wait_until_ready()
 
@@ -213,7 +236,8 @@ def _run_child(listener: list[str]) -> None:
         from cdlgan_api.app import serve
 
         _log_to_stderr()
-        return serve(Settings.load(), socket.socket(fileno=int(listener[0])))
+        code = os.environ[_CODE_VARIABLE]
+        return serve(Settings.load(), socket.socket(fileno=int(listener[0])), code)
     except SetupError as error:
         sys.exit(f"error: {error}")
 

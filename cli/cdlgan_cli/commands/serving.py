@@ -16,7 +16,7 @@ def up(
     port: Port = DEFAULT_PORT,
     workers: Annotated[int, typer.Option(min=0, max=64, help="How many workers to start.")] = 1,
 ) -> None:
-    """Run the API and workers on this machine, until Ctrl-C."""
+    """Run the API and workers on this machine, until Ctrl-C, and print a link to the web page."""
     from cdlgan_cli import servers
 
     servers.run_up(port, workers)

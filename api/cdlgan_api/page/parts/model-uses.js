@@ -1,0 +1,115 @@
+// What can be made from a training job's model: samples, exports, and more training.
+
+import { get, post } from "../api.js";
+import { h, redraw } from "../dom.js";
+import { jobTitle } from "../format.js";
+import { artifactPath, downloadAll, downloadPath } from "./downloads.js";
+import { field, form, number, select, text } from "./forms.js";
+import { JOB_COLUMNS } from "./job-table.js";
+import { action, card, empty, jobLink, table } from "./widgets.js";
+
+const FORMATS = [
+  ["grid", "One grid (PNG)"],
+  ["zip", "A PNG each (zip)"],
+  ["npz", "An array (npz)"],
+  ["gif", "Animation (GIF)"],
+  ["webp", "Animation (WebP)"],
+];
+const listed = (words) =>
+  words
+    ?.split(",")
+    .map((word) => word.trim())
+    .filter(Boolean);
+
+export function modelUses(page, onChange) {
+  const { id } = page;
+  const classes = field(
+    "Classes",
+    text("classes", { placeholder: "All" }),
+    "Names, apart by commas.",
+  );
+  const checkpoint = select("checkpoint", ["latest", "best"]);
+  const submit = async (spec) => {
+    await post("jobs", { job: id, checkpoint: checkpoint.value, ...spec });
+    refresh();
+  };
+  const sampling = form(
+    "Make samples",
+    (values) =>
+      submit({
+        kind: "sample",
+        ...values,
+        classes: listed(values.classes),
+        seeds: listed(values.seeds),
+      }),
+    h(
+      "div.fields",
+      field("Format", select("format", FORMATS)),
+      field("Count", number("count", "Default")),
+      field("Checkpoint", checkpoint),
+    ),
+    h(
+      "details",
+      h("summary", "More options"),
+      h(
+        "div.fields",
+        field("Seed", number("seed", "0")),
+        field("Seeds", text("seeds"), "One picture each, in place of seed and count."),
+        field("Truncation", number("truncation", "1"), "Below 1: more typical, less varied."),
+        classes,
+      ),
+    ),
+  );
+  const exporting = (format, name) =>
+    action(`Export ${name}`, () => submit({ kind: "export", format }));
+  sampling
+    .querySelector(".actions")
+    .append(exporting("safetensors", "safetensors"), exporting("onnx", "ONNX"));
+
+  const trainFurther = async (values) => {
+    await post(`jobs/${id}/resume`, values);
+    onChange();
+  };
+  const further = h(
+    "details",
+    h("summary", "Train further"),
+    form(
+      "Go on training",
+      trainFurther,
+      h("div.fields", field("New total of steps", number("steps"))),
+    ),
+  );
+  const [waiting, made] = [empty("This needs a checkpoint, and there is none yet."), h("div")];
+
+  const refresh = page.watch(async () => {
+    const { items, next } = await get("jobs", { parent: id, limit: 10 });
+    const columns = [
+      ["Made from it", (job) => jobLink(job.id, jobTitle(job))],
+      JOB_COLUMNS.status,
+      ["", result, "number"],
+    ];
+    redraw(
+      made,
+      items.length > 0 && table(columns, items),
+      next && h("a", { href: `#/jobs?parent=${id}` }, "All of them"),
+    );
+  }, 2);
+
+  function show(job, artifacts) {
+    const hasModel = artifacts.some(({ role }) => role === "checkpoint" || role === "model");
+    waiting.hidden = hasModel;
+    sampling.hidden = !hasModel || !page.mayWrite;
+    classes.hidden = !job.spec.model.conditional;
+    further.hidden = !page.mayChange(job) || !["succeeded", "paused"].includes(job.status);
+  }
+
+  sampling.hidden = further.hidden = true;
+  return { node: card("Use the model", waiting, sampling, made, further), show };
+}
+
+function result({ id, result }) {
+  if (result?.artifacts) return downloadAll("Download", id, result.artifacts);
+  return (
+    result?.artifact && downloadPath("Download", result.artifact, artifactPath(id, result.artifact))
+  );
+}

@@ -1,0 +1,68 @@
+// The pictures and curves of one training job.
+
+import { h, redraw } from "../dom.js";
+import { chart } from "./chart.js";
+import { describeBasis, fetchCurves, pointsOf } from "./curves.js";
+import { options } from "./forms.js";
+import { timeline } from "./timeline.js";
+import { card, empty } from "./widgets.js";
+
+export function training(id, signal) {
+  const grids = timeline(id, signal);
+  const [scoreChart, lossChart] = ["Score", "Losses"].map((name) =>
+    chart(`${name} by step`, 190, signal),
+  );
+  const [scoreNote, lossNote] = [h("div"), h("div")];
+  const choice = h("select", {
+    "aria-label": "Score to show",
+    hidden: true,
+    onchange: () => draw(),
+  });
+  let curves = null;
+  let job = null;
+
+  function draw() {
+    const { scores, losses, report } = curves;
+    const line = (name, colour, isOff) => ({
+      key: name,
+      label: name,
+      colour,
+      isOff,
+      points: pointsOf(curves, name),
+    });
+    redraw(choice, options(scores));
+    choice.hidden = scores.length < 2;
+    scoreChart.node.hidden = !scores.length;
+    lossChart.node.hidden = !losses.length;
+    if (scores.length) scoreChart.show([line(choice.value, 0)], "step", true);
+    if (losses.length)
+      lossChart.show(losses.map((name, index) => line(name, index + 1, !name.endsWith("_loss"))));
+    redraw(scoreNote, report ? h("p.help", `${describeBasis(report)}.`) : empty(whyNoScore(job)));
+    redraw(lossNote, !losses.length && empty("No losses yet."));
+  }
+
+  async function refresh(current, artifacts) {
+    job = current;
+    node.hidden = Boolean(job.finished_at) && !artifacts.length;
+    grids.show(artifacts.filter(({ role }) => role === "grid"));
+    curves = await fetchCurves(id, curves);
+    if (!signal.aborted) draw();
+  }
+
+  const node = h(
+    "div.columns",
+    card("Samples", grids.node),
+    h(
+      "div.stack",
+      card("Score", h("div.actions", choice), scoreChart.node, scoreNote),
+      card("Losses", lossChart.node, lossNote),
+    ),
+  );
+  return { node, refresh };
+}
+
+function whyNoScore({ spec: { evaluation, steps }, finished_at }) {
+  if (!evaluation) return "Scoring is off for this job.";
+  if (finished_at) return "This job was never scored.";
+  return `The first score is due at step ${Math.min(evaluation.every ?? steps, steps).toLocaleString("en")}.`;
+}

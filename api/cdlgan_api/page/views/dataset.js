@@ -1,0 +1,137 @@
+// One dataset: what the model will see, and what was left out.
+
+import { get, remove } from "../api.js";
+import { h, redraw } from "../dom.js";
+import { count, counted } from "../format.js";
+import { download, downloadPath } from "../parts/downloads.js";
+import { picture } from "../parts/picture.js";
+import * as ui from "../parts/widgets.js";
+
+const MOST_CLASSES = 200;
+
+export function dataset(page) {
+  const top = ui.heading(page.id);
+  const body = h("div.stack");
+  let isSettled = false;
+
+  page.watch(async () => {
+    if (isSettled) return;
+    let dataset;
+    try {
+      dataset = await get(`datasets/${page.id}`);
+    } catch (problem) {
+      if (problem.status !== 404) throw problem;
+      // After a failed import, this gives the cause.
+      isSettled = true;
+      top.show(page.id, null, h("a.button", { href: "#/datasets" }, "Add a dataset"));
+      return redraw(body, ui.notice("error", problem.message));
+    }
+    const job = dataset.status === "importing" && (await get(`jobs/${dataset.job}`));
+    if (page.signal.aborted) return;
+    isSettled = dataset.status === "ready";
+    top.show(dataset.name, origin(dataset), buttons(dataset, page));
+    redraw(
+      body,
+      isSettled
+        ? contents(dataset)
+        : job
+          ? importing(job)
+          : ui.notice("plain", "This dataset is built in. It is stored when a job first uses it."),
+    );
+  }, 1);
+
+  return h("div.view", top.node, body);
+}
+
+function origin({ name, status, owner, created_at, job }) {
+  if (!job) return null;
+  return [
+    ui.badge(status === "ready" ? "succeeded" : "running", status),
+    h("span", `by ${owner}, `, ui.time(created_at)),
+    ui.jobLink(job, "Import job"),
+    h("a", { href: `#/jobs?dataset=${name}` }, "Jobs that use it"),
+  ];
+}
+
+function buttons(dataset, page) {
+  const { name, status } = dataset;
+  const removeIt = () => remove(`datasets/${name}`).then(() => ui.go("/datasets"));
+  return [
+    page.mayWrite && h("a.button.primary", { href: `#/new/jobs?dataset=${name}` }, "Train on it"),
+    status === "ready" &&
+      page.mayChange(dataset) &&
+      ui.finalAction("Delete", `Delete the dataset ${name}?`, removeIt),
+  ];
+}
+
+function importing({ progress: { step, total }, waiting }) {
+  const state = waiting ?? (total ? `${count(step)} of ${count(total)} read.` : "Starting.");
+  return ui.card("Importing", h("p", state), ui.bar(step, total, "Import"));
+}
+
+function contents({
+  name,
+  sha256,
+  images,
+  resolution,
+  channels,
+  classes,
+  notes,
+  skipped,
+  skipped_count,
+}) {
+  const preview = `datasets/${name}/preview.png`;
+  const unlisted = classes.length - MOST_CLASSES;
+  return h(
+    "div.columns",
+    ui.card(
+      "What the model will see",
+      h("div.actions", downloadPath("PNG", `${name}-preview.png`, preview)),
+      h("div.frame", picture(preview, sha256, `Some images of ${name}`)),
+    ),
+    h(
+      "div.stack",
+      ui.card(
+        "Contents",
+        ui.facts([
+          ["Images", count(images)],
+          ["Size", `${resolution} px`],
+          ["Colour", channels === 1 ? "Grey" : "RGB"],
+          ["Classes", count(classes.length)],
+        ]),
+        h(
+          "div.chips",
+          classes.slice(0, MOST_CLASSES).map((name) => h("span.chip", name)),
+          unlisted > 0 && `and ${count(unlisted)} more`,
+        ),
+        notes.map((note) => h("p.help", note)),
+        h("p.help.id", `SHA-256 ${sha256}`),
+      ),
+      ui.card("Skipped files", skippedFiles(name, skipped, skipped_count)),
+    ),
+  );
+}
+
+function skippedFiles(name, skipped, total) {
+  if (!total) return ui.empty("None. Every picture was read.");
+  const columns = [
+    ["File", ({ file }) => file, "text"],
+    ["Why", ({ reason }) => reason, "text"],
+  ];
+  return [
+    h(
+      "div.actions",
+      download("List", `${name}-skipped.json`, () => JSON.stringify(skipped, null, 2)),
+    ),
+    h(
+      "p.help",
+      `${counted(total, "file")} could not be used.`,
+      total > skipped.length && ` These are the first ${count(skipped.length)}.`,
+    ),
+    h(
+      "div.scrolling",
+      { tabindex: 0 },
+      ui.table(columns, skipped, () => null),
+    ),
+  ];
+}

@@ -1,0 +1,171 @@
+// One job of any kind.
+
+import { get, getAll, post, remove } from "../api.js";
+import { h, redraw } from "../dom.js";
+import { bytes, count, duration, figure, jobTitle } from "../format.js";
+import { chosen } from "../parts/chosen.js";
+import { artifactPath, download, downloadAll, downloadPath } from "../parts/downloads.js";
+import { jobBadge, UNFINISHED } from "../parts/job-table.js";
+import { log } from "../parts/log.js";
+import { modelUses } from "../parts/model-uses.js";
+import { picture } from "../parts/picture.js";
+import { training } from "../parts/training.js";
+import * as ui from "../parts/widgets.js";
+
+export function job(page) {
+  const { id } = page;
+  const top = ui.heading(id);
+  const [state, samples, files, spec] = [h("div.stack"), h("div"), h("div.stack"), h("pre")];
+  const lines = log(id);
+  const node = h("div.view", top.node, state);
+  let [job, run, uses, seen] = [];
+
+  function layOut() {
+    if (job.kind === "train") [run, uses] = [training(id, page.signal), modelUses(page, refresh)];
+    const filesCard = ui.card("Files", files);
+    node.append(
+      run?.node ?? samples,
+      uses ? h("div.columns", uses.node, filesCard) : filesCard,
+      lines.node,
+      h("details.card", h("summary", "Spec"), spec),
+    );
+  }
+
+  const refresh = page.watch(async () => {
+    const before = job;
+    job = await get(`jobs/${id}`);
+    if (page.signal.aborted) return;
+    if (!before) layOut();
+    top.show(jobTitle(job), origin(job), buttons(job, page, refresh));
+    redraw(state, remarks(job), progress(job));
+    redraw(spec, JSON.stringify(job.spec, null, 2));
+    if (job.status !== before?.status) refreshOutputs();
+  }, 1);
+
+  const refreshOutputs = page.watch(async () => {
+    const current = job;
+    const moment = current && [current.status, current.attempt, current.progress.step].join();
+    if (moment === seen && current?.status !== "running") return;
+    const [artifacts] = await Promise.all([getAll(`jobs/${id}/artifacts`), lines.refresh()]);
+    redraw(files, fileList(current, artifacts));
+    redraw(
+      samples,
+      artifacts.filter(({ name }) => /^samples\.(png|gif|webp)$/.test(name)).map(shown),
+    );
+    uses?.show(current, artifacts);
+    await run?.refresh(current, artifacts);
+    seen = moment;
+  }, 2);
+
+  const shown = ({ name, sha256 }) =>
+    ui.card("Samples", h("div.frame.alone", picture(artifactPath(id, name), sha256, "Samples")));
+  return node;
+}
+
+function origin(job) {
+  const dataset = job.kind === "import" ? job.spec.name : job.spec.dataset?.replace("stacked:", "");
+  const parent = job.spec.job ?? job.spec.fine_tune;
+  return [
+    jobBadge(job),
+    h("span.id", job.id),
+    h("span", `by ${job.owner}, `, ui.time(job.created_at)),
+    dataset && h("a", { href: `#/datasets/${dataset}` }, "Dataset"),
+    parent && ui.jobLink(parent, "Training job"),
+    job.study && h("a", { href: `#/studies/${job.study}` }, "Study"),
+  ];
+}
+
+function buttons(job, page, refresh) {
+  const { id, status, kind } = job;
+  const order = (verb) => () => post(`jobs/${id}/${verb}`).then(refresh);
+  const isStopped = status === "paused" || status === "failed" || job.pause_requested;
+  const mayPause = kind === "train" && (isStopped || UNFINISHED.includes(status));
+  const controls = [
+    mayPause &&
+      ui.action(isStopped ? "Resume" : "Pause", order(isStopped ? "resume" : "pause"), {
+        class: "primary",
+      }),
+    UNFINISHED.includes(status)
+      ? ui.finalAction(
+          "Cancel",
+          "End this job for good? What it has made so far stays.",
+          order("cancel"),
+        )
+      : ui.finalAction("Delete", "Delete this job, with its model, samples and log?", () =>
+          remove(`jobs/${id}`).then(() => ui.go("/jobs")),
+        ),
+  ];
+  return [
+    kind === "train" && h("a.button", { href: chosen.with(id) }, "Compare"),
+    kind !== "import" && page.mayWrite && h("a.button", { href: `#/new/jobs?like=${id}` }, "Copy"),
+    page.mayChange(job) && controls,
+  ];
+}
+
+function remarks({ error, waiting, warnings }) {
+  return [
+    error && ui.notice("error", h("strong", "It failed. "), error),
+    waiting && ui.notice("plain", waiting),
+    warnings.map((warning) => ui.notice("warning", warning)),
+  ];
+}
+
+function progress({ kind, status, progress, result, attempt }) {
+  const { step, total, activity, images_per_second, eta_seconds } = progress;
+  const isRunning = status === "running";
+  return h(
+    "section.card",
+    { "data-key": "progress", "aria-label": "Progress" },
+    ui.facts([
+      [
+        kind === "train" ? "Step" : "Done",
+        [count(step), total > 0 && h("small", ` of ${count(total)}`)],
+      ],
+      ["Time left", isRunning && duration(eta_seconds)],
+      ["Images a second", isRunning && count(images_per_second)],
+      [
+        "Now",
+        isRunning &&
+          activity &&
+          `${activity.activity} ${count((100 * activity.done) / (activity.total || 1))}%`,
+      ],
+      ...Object.entries(result?.scores ?? {}).map(([name, value]) => [name, figure(value)]),
+      ["Best step", result?.best_step && count(result.best_step)],
+      ["Training time", result?.train_seconds && duration(result.train_seconds)],
+      ["Device", result?.device],
+      ["Attempt", attempt > 1 && attempt],
+    ]),
+    (total > 0 || isRunning) && ui.bar(step, total, "Progress", status),
+  );
+}
+
+function fileList({ id, kind, spec, created_at }, artifacts) {
+  const role = ({ role, best }) => (best ? ui.badge("succeeded", "best") : role);
+  const columns = [
+    ["File", ({ name }) => downloadPath(name, name, artifactPath(id, name)), "file"],
+    ["Role", role, "minor"],
+    ["Size", ({ size }) => bytes(size), "number"],
+  ];
+  // Grids have the slider.
+  const listed = artifacts.filter(({ role }) => role !== "grid").reverse();
+  const size = artifacts.reduce((sum, { size }) => sum + size, 0);
+  const eventsName = `events.out.tfevents.${Math.floor(Date.parse(created_at) / 1000)}.${id}`;
+  return [
+    h(
+      "div.actions",
+      artifacts.length > 1 &&
+        downloadAll(
+          `All files (${bytes(size)})`,
+          id,
+          artifacts.map(({ name }) => name),
+        ),
+      kind === "train" &&
+        downloadPath("Metrics CSV", `${id}-metrics.csv`, `jobs/${id}/metrics.csv`),
+      kind === "train" && downloadPath("TensorBoard", eventsName, `jobs/${id}/metrics.tfevents`),
+      download("Spec", `${id}.json`, () => JSON.stringify(spec, null, 2)),
+    ),
+    listed.length > 0 && table(columns, listed),
+  ];
+}
+
+const table = (columns, artifacts) => ui.table(columns, artifacts, ({ name }) => name);

@@ -1,0 +1,43 @@
+// The live workers, and what each is running.
+
+import { getAll } from "../api.js";
+import { h, redraw } from "../dom.js";
+import { counted } from "../format.js";
+import { badge, empty, heading, jobLink, table, time } from "../parts/widgets.js";
+
+function state({ draining, leases }) {
+  if (draining) return badge("paused", "leaving");
+  return leases.length ? badge("running", "busy") : badge("queued", "idle");
+}
+
+function hardware({ cores, gpus, mps }) {
+  return [counted(cores, "core"), gpus.length && counted(gpus.length, "GPU"), mps && "Apple GPU"]
+    .filter(Boolean)
+    .join(", ");
+}
+
+const COLUMNS = [
+  ["Worker", ({ name }) => name, "name"],
+  ["State", state],
+  ["Hardware", hardware, "text"],
+  [
+    "Running",
+    ({ leases }) =>
+      leases.map(({ job_id, device }) => h("div", jobLink(job_id), h("small", `on ${device}`))),
+  ],
+  ["Started", ({ started_at }) => time(started_at), "minor"],
+];
+
+export function workers({ watch }) {
+  const list = h("div.card.flush");
+  watch(async () => {
+    const items = await getAll("workers");
+    const nothing = empty(
+      "No worker is alive, so jobs wait. ",
+      h("code", "cdlgan worker"),
+      " starts one.",
+    );
+    redraw(list, items.length ? table(COLUMNS, items) : nothing);
+  }, 2);
+  return h("div.view", heading("Workers").node, list);
+}
