@@ -98,8 +98,9 @@ def complete(app: FastAPI) -> None:
 
 
 def _body_schemas() -> dict[str, Schema]:
+    models: list[type[BaseModel]] = [*_bodies, problems.Problem]
     _, found = models_json_schema(
-        [(model, "validation") for model in (*_bodies, problems.Problem)],
+        [(model, "validation") for model in models],
         ref_template=_SCHEMAS + "{model}",
     )
     schemas: dict[str, Schema] = found["$defs"]

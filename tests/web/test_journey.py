@@ -1,0 +1,274 @@
+"""From a folder of pictures to a downloaded model, in a browser, with real training."""
+
+import csv
+import hashlib
+import io
+import json
+import re
+import statistics
+import tarfile
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from cdlgan import load_dataset
+from tests.service.harness import TINY, pictures, zipped
+from tests.web.browser import MARKUP
+
+SCORED = {"extractor": "classifier", "samples": 32, "every": 5}
+SMALL = {**TINY, "dataset": "pets", "steps": 10, "evaluation": SCORED}
+
+
+@pytest.fixture(scope="module")
+def service(service):
+    service.start_worker(name=MARKUP)
+    service.add_dataset("pets", zipped(pictures()))
+    return service
+
+
+@pytest.fixture(scope="module")
+def study(service):
+    spec = {"name": MARKUP, "base": SMALL, "variants": {MARKUP: {}}, "seeds": [0, 1]}
+    made = service.call("POST", "/v1/studies", 201, json=spec)
+    for run in made["jobs"]:
+        service.wait(run["id"])
+    return service.call("GET", f"/v1/studies/{made['id']}")
+
+
+def top_of(png):
+    return np.asarray(Image.open(io.BytesIO(png)).convert("RGBA"))[:16].ravel().tolist()
+
+
+def unpacked(content):
+    with tarfile.open(fileobj=io.BytesIO(content)) as archive:
+        return {member.name: archive.extractfile(member).read() for member in archive}
+
+
+def value_in(legend_entry):
+    return float(legend_entry.locator("b").inner_text().replace(",", ""))
+
+
+@pytest.mark.parametrize("how", ["dropped", "chosen"])
+def test_a_folder_gives_the_dataset_that_the_library_reads(service, visit, tmp_path, how):
+    visit.allow(404)
+    folder, long = tmp_path / "My Café", "猫" * 60
+    # More files than a browser hands over at once, and paths too long for a plain tar.
+    for index, pixels in enumerate(pictures(260)):
+        path = folder / (MARKUP, long)[index % 2] / f"{index}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(path)
+    (folder / MARKUP / f"{MARKUP}.jpg").write_text("no picture")
+    (folder / ".env").write_text("private")
+    page = visit.open("datasets")
+    if how == "dropped":
+        visit.drop(folder)
+    else:
+        with page.expect_file_chooser() as chooser:
+            visit.button("Choose a folder").click()
+        chooser.value.set_files(folder)
+    expect(page.get_by_text("My Café: 261 files")).to_be_visible()
+    expect(page.get_by_label("Name", exact=True)).to_have_value("my-cafe")
+    visit.button("Upload").click()
+
+    expect(visit.card("Skipped files").get_by_role("cell").first).to_have_text(
+        f"{MARKUP}/{MARKUP}.jpg"
+    )
+    expect(visit.card("Contents").locator(".chip")).to_have_text([MARKUP, long])
+    expected = load_dataset(folder, cache=tmp_path / "cache").info.sha256
+    assert service.call("GET", "/v1/datasets/my-cafe")["sha256"] == expected
+    preview = service.client.get("/v1/datasets/my-cafe/preview.png").content
+    assert visit.picture_in("What the model will see") == top_of(preview)
+
+    visit.button("Delete").click()
+    visit.button("Yes, delete").click()
+    expect(page.locator(".tile")).to_have_text([re.compile("pets")])
+
+
+def test_a_chosen_zip_that_is_damaged_gives_its_cause(service, visit, tmp_path):
+    visit.allow(404)
+    (tmp_path / "pets.zip").write_bytes(zipped(pictures())[:-200])
+    page = visit.open("datasets")
+    with page.expect_file_chooser() as chooser:
+        visit.button("Choose files").click()
+    chooser.value.set_files(tmp_path / "pets.zip")
+    visit.button("Upload").click()
+    expect(visit.error_beside("Name")).to_contain_text("taken")
+    page.get_by_label("Name", exact=True).fill(MARKUP)
+    visit.button("Upload").click()
+    expect(visit.error_beside("Name")).to_contain_text("letters, digits")
+    page.get_by_label("Name", exact=True).fill("damaged")
+    visit.button("Upload").click()
+    cause = page.locator(".notice.error").inner_text()
+    assert service.items("/v1/jobs", dataset="damaged")[0]["error"] in cause
+
+
+def test_a_run_is_started_watched_paused_resumed_and_cancelled_by_keyboard(service, visit):
+    visit.allow(422, "net::ERR_")
+    page = visit.open("jobs")
+    visit.press(visit.link("Train a model"))
+    visit.press(page.get_by_label("Learn each class"), "Space")
+    visit.press(page.get_by_text("More options"))
+    for label, typed in {"Width": "4", "Batch size": "1", "Steps": "900000"}.items():
+        visit.tab_to(page.get_by_label(label, exact=True))
+        page.keyboard.type(typed)
+    page.keyboard.press("Enter")
+    expect(visit.error_beside("Batch size")).to_contain_text("greater than or equal to 2")
+    page.keyboard.press("Control+A")
+    page.keyboard.type("8\n")
+    id = visit.shown_id("job")
+    spec = service.job(id)["spec"]
+    assert (spec["dataset"], spec["batch_size"], spec["model"]["conditional"]) == ("pets", 8, True)
+
+    expect(visit.card("Progress")).to_contain_text(re.compile(r"Images a second[1-9]"))
+    expect(visit.card("Losses").get_by_role("button", name="g_loss")).to_be_visible()
+    # The button keeps the focus through every redraw.
+    visit.press(visit.button("Pause"))
+    expect(visit.status()).to_have_text("paused")
+    expect(visit.button("Resume")).to_be_focused()
+    step = service.job(id)["progress"]["step"]
+    expect(visit.card("Progress")).to_contain_text(f"{step:,} of 900,000")
+    expect(page.get_by_role("log")).to_contain_text(f"Handed back at step {step}.")
+
+    service.api.kill()
+    service.api.wait()
+    expect(page.get_by_text("The service does not answer")).to_be_visible()
+    service.start(workers=0)
+    expect(page.get_by_text("The service does not answer")).to_be_hidden()
+
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("log")).to_contain_text(f"Training from step {step} ")
+    visit.press(visit.link("Workers"))
+    expect(page.get_by_role("cell").first).to_have_text(MARKUP)
+    visit.press(visit.link(id))
+    visit.press(visit.button("Cancel"))
+    visit.press(visit.button("Yes, cancel"))
+    expect(visit.status()).to_have_text("cancelled")
+
+
+def test_a_finished_run_shows_its_history_and_gives_all_its_files(service, visit, study):
+    id = study["jobs"][0]["id"]
+    artifacts = service.items(f"/v1/jobs/{id}/artifacts")
+    page = visit.open(f"jobs/{id}")
+    for key, step in (("Home", 1), ("ArrowRight", 10)):
+        page.get_by_role("slider").press(key)
+        expect(page.get_by_alt_text(f"Samples at step {step}", exact=True)).to_be_visible()
+        grid = service.client.get(f"/v1/jobs/{id}/artifacts/grid-{step:08d}.png").content
+        assert visit.picture_in("Samples") == top_of(grid)
+    visit.button("Play").click()
+    expect(page.get_by_role("slider")).to_have_value("1")
+    expect(visit.button("Play")).to_be_visible()
+    assert visit.download("PNG") == (f"{id}-grid-00000010.png", grid)
+
+    metrics = {point["step"]: point["values"] for point in service.items(f"/v1/jobs/{id}/metrics")}
+    score = visit.card("Score").get_by_role("button", name="fd_classifier")
+    assert value_in(score) == pytest.approx(metrics[10]["fd_classifier"], rel=1e-3)
+    page.get_by_role("img", name="Score by step").press("ArrowLeft")
+    expect(visit.card("Score")).to_contain_text("step 5")
+    assert value_in(score) == pytest.approx(metrics[5]["fd_classifier"], rel=1e-3)
+
+    everything = page.get_by_role("button", name="All files").inner_text()
+    files = unpacked(visit.download(everything)[1])
+    assert {name: hashlib.sha256(content).hexdigest() for name, content in files.items()} == {
+        f"{id}/{artifact['name']}": artifact["sha256"] for artifact in artifacts
+    }
+    assert visit.download("generator.safetensors")[1] == files[f"{id}/generator.safetensors"]
+    assert json.loads(visit.download("Spec")[1]) == service.job(id)["spec"]
+    assert b"Training from step 0" in visit.download("Log")[1]
+    for button, ending in (("Metrics CSV", "csv"), ("TensorBoard", "tfevents")):
+        name, content = visit.download(button)
+        assert content == service.client.get(f"/v1/jobs/{id}/metrics.{ending}").content
+        assert id in name and f".{ending}" in name
+
+
+def test_a_model_is_exported_and_sampled(service, visit, study):
+    visit.allow(409, 422)
+    page = visit.open(f"jobs/{study['jobs'][0]['id']}")
+    page.get_by_text("Train further").click()
+    page.get_by_label("New total of steps").fill("10")
+    visit.button("Go on training").click()
+    expect(visit.error_beside("New total of steps")).to_contain_text("has run its 10 steps")
+    visit.button("Export safetensors").click()
+    page.get_by_label("Count").fill("5000")
+    visit.button("Make samples").click()
+    expect(visit.error_beside("Count")).to_contain_text("A grid holds up to")
+    page.get_by_label("Count").fill("4")
+    visit.button("Make samples").click()
+    exported = unpacked(visit.download("Download", page.get_by_role("row", name="Export"))[1])
+    assert {name.partition("/")[2] for name in exported} == {
+        "generator.safetensors",
+        "config.json",
+        "README.md",
+    }
+    _, samples = visit.download("Download", page.get_by_role("row", name="Samples as grid"))
+    visit.link("Samples as grid").click()
+    expect(page.get_by_alt_text("Samples", exact=True)).to_be_visible()
+    assert visit.picture_in("Samples") == top_of(samples)
+
+
+def test_a_failure_shows_its_cause(service, visit):
+    page = visit.open("new/jobs")
+    visit.button("Edit as a spec").click()
+    diverging = {**TINY, "dataset": "pets", "optimizer": {"g_lr": 1e30, "d_lr": 1e30}}
+    page.get_by_label("Spec").fill(json.dumps(diverging))
+    visit.button("Start").click()
+    error = service.wait_for(visit.shown_id("job"), "failed")["error"]
+    expect(page.locator(".notice.error")).to_contain_text(error)
+    expect(page.get_by_role("log")).to_contain_text("diverged")
+
+
+def test_only_scores_that_are_comparable_share_a_chart(service, visit, study):
+    other = service.submit(SMALL, evaluation={**SCORED, "samples": 33})
+    page = visit.open(f"studies/{study['id']}")
+    expect(page.get_by_role("heading", level=1)).to_have_text(MARKUP)
+    mean = statistics.mean(run["scores"]["fd_classifier"] for run in study["jobs"])
+    line = page.get_by_role("button", name=f"{MARKUP} (mean of 2)")
+    assert value_in(line) == pytest.approx(mean, rel=1e-3)
+    (row,) = csv.DictReader(io.StringIO(visit.download("CSV")[1].decode()))
+    assert float(row["fd_classifier_mean"]) == pytest.approx(mean)
+
+    visit.link("Studies").click()
+    page.get_by_label(f"Compare {study['id']}").check()
+    visit.link("Jobs").click()
+    for id in (study["jobs"][0]["id"], other):
+        page.get_by_label(f"Compare {id}").check()
+    visit.button("Compare ticked").click()
+    expect(page.get_by_text("they cannot be compared")).to_be_visible()
+    charts = page.locator("figure:visible")
+    for samples, lines in ((32, 2), (33, 1)):
+        expect(charts.filter(has_text=f"{samples} samples").get_by_role("button")).to_have_count(
+            lines
+        )
+    expect(page.get_by_role("row", name="evaluation.samples 32 33")).to_be_visible()
+    page.get_by_label("Against").select_option("time")
+    page.get_by_label("Show").select_option("g_loss")
+    expect(charts).to_have_count(1)
+    expect(charts.get_by_role("button")).to_have_count(3)
+
+
+def test_every_view_fits_a_phone_and_follows_dark_mode(visit, study):
+    page, job = visit.page, study["jobs"][0]["id"]
+    page.set_viewport_size({"width": 360, "height": 700})
+    views = {
+        "jobs": "tbody tr",
+        f"jobs/{job}": "canvas",
+        "new/jobs": "select",
+        "datasets": ".tile img",
+        "datasets/pets": ".chip",
+        "studies": "td.name",
+        f"studies/{study['id']}": "canvas",
+        "new/studies": "textarea",
+        f"compare?of={job},{study['id']}": "canvas",
+        "workers": "td.name",
+    }
+    for address, last in views.items():
+        expect(visit.open(address).locator(last).first).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, address
+        assert page.locator("img[src=x]").count() == 0
+
+    def brightness(scheme):
+        page.emulate_media(color_scheme=scheme)
+        return np.asarray(Image.open(io.BytesIO(page.screenshot())).convert("L")).mean()
+
+    assert brightness("dark") < 50 < 220 < brightness("light")
