@@ -12,6 +12,7 @@ from cdlgan.formats.checkpoint import MODEL_FILE
 from cdlgan.formats.files import write_whole
 from cdlgan.specs import TrainSpec, validate
 from cdlgan.specs.base import merge
+from cdlgan.specs.fit import settled
 from cdlgan.specs.imports import ImportOptions
 from cdlgan.specs.names import stored_name
 from cdlgan_api.views import Dataset, Job
@@ -118,10 +119,8 @@ def trained(
 
 def _earlier(session: Session, given: Mapping[str, Any], dataset: Dataset) -> Job | None:
     # The fleet may have gained or lost its GPUs since.
-    same = [
-        validate(TrainSpec, fitted(given, dataset, has_gpu=has_gpu)).model_dump(mode="json")
-        for has_gpu in (False, True)
-    ]
+    specs = (validate(TrainSpec, fitted(given, dataset, has_gpu=gpu)) for gpu in (False, True))
+    same = [settled(spec, dataset.images or 0).model_dump(mode="json") for spec in specs]
     for job in session.jobs(kind="train", owner=session.key.name, dataset=dataset.name):
         if dataset.created_at and job.created_at < dataset.created_at:
             # The name held other images then.

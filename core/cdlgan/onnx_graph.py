@@ -60,6 +60,9 @@ class _Graph:
     def tanh(self, y: Tensor, x: Tensor) -> str:
         return self._node("Tanh", x)
 
+    def hardtanh(self, y: Tensor, x: Tensor, min_val: float, max_val: float, inplace: bool) -> str:
+        return self._node("Clip", x, min_val, max_val)
+
     def relu(self, y: Tensor, x: Tensor, inplace: bool = False) -> str:
         return self._node("Relu", x)
 

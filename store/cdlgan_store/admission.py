@@ -15,7 +15,7 @@ from cdlgan.specs import (
     TrainSpec,
     fit,
     parse_spec,
-    validate,
+    stored_training,
 )
 from cdlgan.specs.names import is_stacked, stored_name
 from cdlgan_store import artifacts, datasets
@@ -39,11 +39,12 @@ def _train(session: Session, spec: TrainSpec, settings: Settings) -> Admitted:
     dataset = stored_name(spec.dataset)
     if info := datasets.require(session, dataset, "dataset"):
         fit.check_training(spec, info)
+        spec = fit.settled(spec, info.images)
     if spec.fine_tune:
         parent = _trained_job(session, spec.fine_tune, "latest", "fine_tune")
         earlier = _trained_on(session, parent)
         resolutions = (each.resolution if each else None for each in (info, earlier))
-        fit.check_fine_tuning(spec, validate(TrainSpec, parent.spec), *resolutions)
+        fit.check_fine_tuning(spec, stored_training(parent.spec), *resolutions)
     if not spec.evaluation:
         return Admitted(spec, dataset, parent=spec.fine_tune, total=spec.steps)
     against = spec.evaluation.reference or spec.dataset
@@ -56,7 +57,7 @@ def _train(session: Session, spec: TrainSpec, settings: Settings) -> Admitted:
 def _sample(session: Session, spec: SampleSpec, settings: Settings) -> Admitted:
     parent = _trained_job(session, spec.job, spec.checkpoint)
     info = _trained_on(session, parent)
-    model = validate(TrainSpec, parent.spec).model
+    model = stored_training(parent.spec).model
     fit.check_sampling(spec, model)
     if not model.conditional:
         fit.labels_of(spec.classes, ())

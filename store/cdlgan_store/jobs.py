@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from cdlgan.specs import parse_spec
+from cdlgan.specs import parse_spec, stored_training
 from cdlgan.specs.base import Spec
 from cdlgan_store import admission, datasets, garbage, lifecycle
 from cdlgan_store.errors import Conflict, Invalid, NotFound, QueueFull
@@ -148,11 +148,11 @@ def resume(
     check_room(session, settings)
     admission.check_same_dataset(session, job)
     given = {**job.spec, "steps": steps}
-    job.spec = parse_spec(given).model_dump(mode="json")
+    job.spec = stored_training(given).model_dump(mode="json")
     if job.furthest_step:
         # It has weights of its own now, and the job that it was fine-tuned from may be gone.
         given["fine_tune"] = None
-    admission.admit(session, given, parse_spec(given), settings)
+    admission.admit(session, given, stored_training(given), settings)
     job.progress = {**job.progress, "total": steps}
     job.blocked = lifecycle.awaits_import(session, job)
     job.result, job.error, job.failures, job.not_before = None, None, 0, 0

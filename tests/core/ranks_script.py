@@ -26,6 +26,7 @@ class Centred(LossTerm):
 CASES = {
     **{method: {"method": method} for method in METHODS},
     "paper": {"recipe": "paper", "d_steps": 2},
+    "chcd on g": {"options": {"chcd_g_weight": 10}},
     "every option": EVERY_OPTION,
     "one twin": {"method": "cocd", "options": {"twin_every": 100}},
     "own term": {"method": "plain", "extra_terms": [Centred()]},

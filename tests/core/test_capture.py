@@ -13,6 +13,7 @@ from tests.core.helpers import EVERY_OPTION, tiny_gan
 
 CASES = [
     *({"method": method, "optimizer": {"name": "adam"}} for method in METHODS),
+    {},
     {"recipe": "paper", "d_steps": 2},
     {"recipe": "unrolled"},
     EVERY_OPTION,

@@ -30,7 +30,11 @@ class Case:
     def __init__(self, player, real=None, **fields):
         torch.manual_seed(0)
         spec = tiny_spec(
-            batch_size=N, d_steps=1, model={"latent": LATENT, "spectral_norm": False}, **fields
+            batch_size=N,
+            d_steps=1,
+            augment=[],
+            model={"latent": LATENT, "spectral_norm": False},
+            **fields,
         )
         self.terms = build_terms(spec, DataShape(resolution=SIDE, channels=3))
         g = nn.Sequential(
@@ -151,10 +155,34 @@ def test_chcd_on_g():
 
 
 def test_chcd_on_g_scales_to_the_fakes_when_the_reals_are_identical():
-    c = Case("g", torch.rand(1, 3, SIDE, SIDE).repeat(N, 1, 1, 1), method="chcd")
+    identical = torch.rand(1, 3, SIDE, SIDE).repeat(N, 1, 1, 1)
+    c = Case("g", identical, method="chcd", options={"chcd_g_weight": 10})
     real, fake = c.features(c.real), c.features(c.fake)
     t = c.drawn("chcd", FEATURES, 64) / np.sqrt(0.5 * ((fake - real) ** 2).sum(1).mean())
     c.check("g_chcd", 10 * psi_distance(real, fake, t))
+
+
+def test_chcd_on_pixels_is_the_unbiased_chcd_over_many_frequencies():
+    c = Case("g", method="chcd", options={"chcd_pixel_weight": 7})
+    spread = max(c.real.var(0).sum(), 0.5 * ((c.fake - c.real.mean(0)) ** 2).sum(1).mean())
+    t = 2 * np.random.default_rng(0).standard_normal((PIXELS, 20_000)) / np.sqrt(spread)
+    real, fake = (np.exp(1j * x @ t).mean(0) for x in (c.real, c.fake))
+    noise_of_the_means = (2 - abs(real) ** 2 - abs(fake) ** 2) / (N - 1)
+    wanted = 7 * np.mean(abs(real - fake) ** 2 - noise_of_the_means)
+    assert c.objective(c.update)["g_pixel_chcd"].item() == pytest.approx(wanted, rel=0.05)
+
+
+def test_chcd_on_pixels_has_the_gradient_of_its_value():
+    c = Case("g", method="chcd")
+    # So near the reals that the variance's floor, which carries no gradient, is not reached.
+    fake = (0.9 * c.update.real.flip(0)).double().requires_grad_()
+    c.update.real = c.update.real.double()
+
+    def loss(fake):
+        c.update.fake = fake
+        return c.terms[-1].generator_loss(c.update)
+
+    assert torch.autograd.gradcheck(loss, fake, fast_mode=True)
 
 
 def penalty(c):

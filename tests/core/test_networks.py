@@ -146,10 +146,16 @@ def test_fast_convolutions_match_to_the_second_derivative(
 
 
 @settings(max_examples=20)
-@given(features=st.integers(1, 20), channels=st.integers(1, 4), side=st.sampled_from([4, 6, 8]))
-def test_thin_convolutions_match_to_the_second_derivative(features, channels, side):
-    weight = (features, channels, 4, 4)
-    down, up = (partial(form, stride=2, padding=1) for form in (F.conv2d, F.conv_transpose2d))
+@given(
+    features=st.integers(1, 20),
+    channels=st.integers(1, 8),
+    side=st.sampled_from([4, 6, 8]),
+    size=st.sampled_from([3, 4]),
+)
+def test_thin_convolutions_match_to_the_second_derivative(features, channels, side, size):
+    weight = (features, channels, size, size)
+    down = partial(F.conv2d, stride=2, padding=1)
+    up = partial(F.conv_transpose2d, stride=2, padding=1, output_padding=size % 2)
     assert_same_derivatives(
         convolution.strided, down, [(3, channels, side, side), weight, (features,)]
     )

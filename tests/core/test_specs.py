@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cdlgan.formats.dataset import DatasetInfo
-from cdlgan.specs import SpecError, TrainSpec, parse_spec
-from cdlgan.specs.fit import check_scoring, check_training
+from cdlgan.specs import SpecError, TrainSpec, parse_spec, stored_training
+from cdlgan.specs.fit import FEW_IMAGES, check_scoring, check_training, settled
 from cdlgan.specs.methods import METHODS
 from cdlgan.specs.recipes import RECIPES
 from cdlgan.specs.text import load_document
@@ -38,6 +38,42 @@ def test_an_explicit_field_wins_then_the_method_then_the_recipe():
 def test_paper_has_no_chcd_on_g_and_no_ema():
     spec = train(recipe="paper", method="chcd")
     assert (spec.options.siamese, spec.options.chcd_g_weight, spec.ema) == (True, 0, None)
+
+
+@pytest.mark.parametrize(
+    ("fields", "name"),
+    [
+        ({}, "muon"),
+        ({"model": {"backbone": "unrolled"}}, "muon"),
+        ({"method": "wgan-gp", "optimizer": {"name": "Muon"}}, "muon"),
+        ({"optimizer": {"name": "adam"}}, "adam"),
+        ({"method": "wgan-gp"}, "adam"),
+        ({"model": {"spectral_norm": False}}, "adam"),
+    ],
+)
+def test_the_default_rate_follows_the_optimiser(fields, name):
+    optimizer = train(**fields).optimizer
+    muon_rate = RECIPES["default"]["optimizer"]["g_lr"]
+    assert (optimizer.name, optimizer.g_lr) == (name, muon_rate if name == "muon" else 2e-3)
+
+
+def test_only_small_sets_of_pictures_are_augmented_unasked():
+    assert settled(train(), FEW_IMAGES - 1).augment
+    assert settled(train(augment=["color"]), 10**6).augment == ("colour",)
+    assert settled(train(), FEW_IMAGES).augment == ()
+    for fields in ({"augment": []}, {"recipe": "paper"}, {"dataset": "stacked:digits"}):
+        assert settled(train(**fields), 100).augment == ()
+    for wrong, field in (("yes", "augment"), (["cutout", "blur"], "augment.1")):
+        with pytest.raises(SpecError) as refusal:
+            train(augment=wrong)
+        assert [problem.field for problem in refusal.value.problems] == [field]
+
+
+def test_a_stored_spec_takes_nothing_from_a_later_recipe():
+    stored = train().model_dump(mode="json")
+    del stored["model"]["overshoot"], stored["options"]["chcd_pixel_weight"]
+    spec = stored_training(stored)
+    assert (spec.model.overshoot, spec.options.chcd_pixel_weight) == (0, 0)
 
 
 def test_only_a_named_extractor_is_required():

@@ -22,13 +22,17 @@ from cdlgan.specs.methods import METHODS
 from cdlgan.tensors import from_pixels, tensors_sha256, to_pixels
 from cdlgan.training import Trainer
 from cdlgan.training.batches import Batches
+from cdlgan.training.muon import orthogonalised
 from cdlgan.training.optimizer import Optimizer
 from tests.core.helpers import EVERY_OPTION, ROOT, noise, of_type, run, tiny_gan, tiny_spec
 
 
 def test_a_step_equals_the_textbook_loop():
     gan = tiny_gan(
-        method="plain", model={"spectral_norm": False}, optimizer={"g_lr": 1e-3, "d_lr": 1e-3}
+        method="plain",
+        model={"spectral_norm": False, "overshoot": 0},
+        optimizer={"g_lr": 1e-3, "d_lr": 1e-3},
+        augment=[],
     )
     g, d = textbook.tensors_of(gan.generator), textbook.tensors_of(gan.discriminator)
     textbook_step = textbook.hinge_training("dcgan", g, d, 1e-3)
@@ -66,6 +70,36 @@ def test_optimizers_equal_torch_optim(name):
             (weight - target).square().sum().backward()
             stepper.step()
     torch.testing.assert_close(ours, theirs)
+
+
+@given(rows=st.integers(2, 40), columns=st.integers(1, 40), seed=st.integers(0, 999))
+def test_orthogonalising_keeps_directions_and_evens_their_lengths(rows, columns, seed):
+    torch.manual_seed(seed)
+    u, _, v = torch.linalg.svd(torch.randn(rows, columns), full_matrices=False)
+    lengths = 10.0 ** (seed % 13 - 6) * torch.logspace(0, -1.5, len(v))
+    found = u.T @ orthogonalised(u * lengths @ v) @ v.T
+    assert ((found.diag() > 0.65) & (found.diag() < 1.25)).all()
+    assert (found - found.diag().diag()).abs().max() < 0.02
+    assert not orthogonalised(torch.zeros(rows, columns)).any()
+
+
+def test_muon_equals_torch_optim():
+    torch.manual_seed(0)
+    start = torch.randn(6, 3, 3, 3)
+    ours = torch.nn.Parameter(start.clone(memory_format=torch.channels_last))
+    theirs = torch.nn.Parameter(start.flatten(1).clone())
+    bias = torch.nn.Parameter(torch.zeros(6))
+    optimizer = Optimizer({"w": ours, "b": bias}, tiny_spec(optimizer={"momentum": 0.7}).optimizer)
+    optimizer.learning_rate.fill_(0.01)
+    # torch's step has an RMS of a fifth of its rate, and is made in bfloat16.
+    reference = torch.optim.Muon([theirs], 0.05, 0, 0.7, adjust_lr_fn="match_rms_adamw")
+    for _ in range(5):
+        gradient = torch.randn_like(start)
+        ours.grad, theirs.grad, bias.grad = gradient, gradient.flatten(1).clone(), torch.ones(6)
+        optimizer.step()
+        reference.step()
+    assert (ours.flatten(1) - theirs).norm() < 0.04 * (ours - start).norm()
+    torch.testing.assert_close(bias.detach(), torch.full((6,), -0.05))
 
 
 def test_average_and_linear_decay():

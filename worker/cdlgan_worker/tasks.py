@@ -11,7 +11,7 @@ import numpy as np
 from cdlgan.formats.dataset import Dataset, Images
 from cdlgan.formats.events import EventSink, FileWritten
 from cdlgan.formats.pictures import grid_png
-from cdlgan.specs import EvaluateSpec, ExportSpec, SampleSpec, TrainSpec, validate
+from cdlgan.specs import EvaluateSpec, ExportSpec, SampleSpec, stored_training, validate
 from cdlgan_store.endings import Ending
 from cdlgan_store.imports import BUILT_IN, PREVIEW_FILE, ImportSpec
 from cdlgan_worker.plan import Plan
@@ -22,7 +22,7 @@ ShouldStop = Callable[[], bool]
 def _train(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Ending:
     from cdlgan.training import Trainer
 
-    spec = validate(TrainSpec, plan.spec)
+    spec = stored_training(plan.spec)
     reference = spec.evaluation.reference if spec.evaluation else None
     with _process_group(plan):
         result = Trainer(

@@ -16,7 +16,7 @@ from safetensors import SafetensorError, safe_open
 
 from cdlgan.errors import CheckpointError
 from cdlgan.formats.events import ScoreReport
-from cdlgan.specs.train import TrainSpec
+from cdlgan.specs.train import STORED, TrainSpec
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -66,7 +66,7 @@ def read_header(path: Path) -> Header:
             fields = json.loads((file.metadata() or {})[METADATA_KEY])
         if fields["format_version"] > FORMAT_VERSION:
             raise CheckpointError(f"{path.name} was written by a newer cdlgan. Upgrade to open it.")
-        return Header.model_validate(fields)
+        return Header.model_validate(fields, context=STORED)
     except KeyError:
         raise CheckpointError(f"{path.name} was not written by cdlgan.") from None
     except (OSError, SafetensorError, json.JSONDecodeError, ValidationError) as error:

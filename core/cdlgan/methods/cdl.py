@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.linalg import vector_norm
 
 from cdlgan.formats.checkpoint import DataShape
+from cdlgan.methods.pixel_chcd import PixelChcd
 from cdlgan.methods.term import LossTerm
 from cdlgan.methods.update import Extra, Update
 from cdlgan.specs.methods import ChcdOptions, CocdOptions, TwinOptions
@@ -121,4 +122,6 @@ def terms(spec: TrainSpec, shape: DataShape) -> list[LossTerm]:
         chosen.append(Cocd(options))
     if isinstance(options, ChcdOptions):
         chosen.append(Chcd(options))
+        if options.chcd_pixel_weight:
+            chosen.append(PixelChcd(options.chcd_pixel_weight, VARIANCE_FLOOR))
     return chosen

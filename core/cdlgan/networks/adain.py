@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from cdlgan.formats.checkpoint import DataShape
 from cdlgan.networks.base import Discriminator, doublings, scaled, widening, width_of
-from cdlgan.networks.layers import Conv, Linear, Projection, SumPool
+from cdlgan.networks.layers import Conv, Linear, Projection, Squash, SumPool
 from cdlgan.networks.residual import Residual
 from cdlgan.specs.train import ModelSpec
 
@@ -55,13 +55,16 @@ class Generator(nn.Module):
         )
         self.norm = AdaIN(channels[0])
         self.to_image = Conv(channels[0], shape.channels, 1, gain=0.5)
+        self.squash = Squash(model.overshoot)
 
     def forward(self, z: Tensor, *labels: Tensor) -> Tensor:
         style = self.mapping(z + self.class_styles(*labels) if labels else z)
         x = F.interpolate(self.projection(z), scale_factor=self.zoom)
         for block in self.blocks:
             x = block(x, style)
-        return torch.tanh(self.to_image(F.leaky_relu(self.norm(x, style), SLOPE, inplace=True)))
+        x = F.leaky_relu(self.norm(x, style), SLOPE, inplace=True)
+        images: Tensor = self.squash(self.to_image(x))
+        return images
 
 
 generator = Generator

@@ -39,6 +39,7 @@ class Discriminator(nn.Module):
         self.head = Linear(features, outputs, spectral=spectral)
         if classes:
             self.branches = Linear(features, classes, bias=False, spectral=spectral)
+        self.gain = model.d_gain if spectral else 1
         self.mixes_samples = model.d_batch_norm
 
     def forward(self, images: Tensor, *labels: Tensor) -> Verdict:
@@ -47,7 +48,7 @@ class Discriminator(nn.Module):
             logits = self.head(features)
             if labels:
                 logits = logits + self.branches(features).gather(1, labels[0][:, None])
-        return Verdict(logits, features)
+        return Verdict(logits * self.gain, features)
 
 
 def doublings(resolution: int) -> int:

@@ -35,7 +35,7 @@ def conv1x1(x: Tensor, weight: Tensor, bias: Tensor | None, resample: Resample) 
 
 
 def strided(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if x.requires_grad and thin.suits(x, weight):
+    if x.requires_grad and weight.shape[-1] == 4 and thin.suits(x, weight):
         y: Tensor = thin.FromImage.apply(x, weight, bias)
         return y
     return F.conv2d(x, weight, bias, stride=2, padding=1)
@@ -43,6 +43,7 @@ def strided(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 def transposed(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if thin.suits(x, weight):
-        y: Tensor = thin.ToImage.apply(x, weight)
+        margin = 4 - weight.shape[-1]
+        y: Tensor = thin.ToImage.apply(x, F.pad(weight, (0, margin, 0, margin)))
         return y if bias is None else y + bias[:, None, None]
     return F.conv_transpose2d(x, weight, bias, 2, padding=1, output_padding=weight.shape[-1] % 2)

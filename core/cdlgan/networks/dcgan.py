@@ -13,7 +13,7 @@ from cdlgan.networks.base import (
     width_of,
 )
 from cdlgan.networks.conditioning import Chain, batch_norm_relu, projection
-from cdlgan.networks.layers import Flatten, StridedConv, TransposedConv
+from cdlgan.networks.layers import Flatten, Squash, StridedConv, TransposedConv
 from cdlgan.specs.train import ModelSpec
 
 
@@ -22,7 +22,9 @@ def generator(model: ModelSpec, shape: DataShape) -> nn.Module:
     layers = [projection(model.latent, channels[0], shape), *batch_norm_relu(channels[0], shape)]
     for inputs, outputs in pairwise(channels):
         layers += [TransposedConv(inputs, outputs, 4), *batch_norm_relu(outputs, shape)]
-    return Chain(*layers, TransposedConv(channels[-1], shape.channels, 4, bias=True), nn.Tanh())
+    return Chain(
+        *layers, TransposedConv(channels[-1], shape.channels, 4, bias=True), Squash(model.overshoot)
+    )
 
 
 def discriminator(model: ModelSpec, shape: DataShape, outputs: int) -> Discriminator:

@@ -105,6 +105,17 @@ class Projection(Linear):
         return super().forward(z).view(-1, *self.shape).permute(0, 3, 1, 2)
 
 
+class Squash(nn.Module):
+    """Into [−1, 1]. tanh alone never gets there, and D spots a background that is nearly black."""
+
+    def __init__(self, overshoot: float) -> None:
+        super().__init__()
+        self.reach = 1 + overshoot
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.tanh() if self.reach == 1 else F.hardtanh(self.reach * x.tanh())
+
+
 class Flatten(nn.Module):
     """A channels-last map as a vector, with no copy."""
 

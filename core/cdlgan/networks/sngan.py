@@ -14,7 +14,7 @@ from cdlgan.networks.base import (
     widening,
 )
 from cdlgan.networks.conditioning import Chain, batch_norm, batch_norm_relu, projection
-from cdlgan.networks.layers import Conv, SumPool
+from cdlgan.networks.layers import Conv, Squash, SumPool
 from cdlgan.networks.residual import Residual
 from cdlgan.specs.train import ModelSpec
 
@@ -37,7 +37,7 @@ def generator(model: ModelSpec, shape: DataShape) -> nn.Module:
         ),
         *batch_norm_relu(channels[-1], shape),
         Conv(channels[-1], shape.channels, 3),
-        nn.Tanh(),
+        Squash(model.overshoot),
     )
 
 

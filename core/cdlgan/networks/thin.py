@@ -1,7 +1,7 @@
-"""Stride-2 4×4 convolutions to and from an image, on the CPU.
+"""Stride-2 convolutions to and from an image or another thin map, on the CPU.
 
-oneDNN fills its vector lanes with output channels, so a transposed convolution to one or three
-channels wastes most of each. A 2×2 convolution to the four pixels of each block wastes little.
+oneDNN fills its vector lanes with output channels, so a transposed convolution to eight or fewer
+channels wastes much of each. A 2×2 convolution to the four pixels of each block wastes little.
 """
 
 from typing import Any
@@ -15,8 +15,8 @@ from cdlgan.networks.winograd import is_eager_float_on_cpu
 
 
 def suits(x: Tensor, weight: Tensor) -> bool:
-    """`weight` is features × image channels × 4 × 4, in both directions."""
-    return weight.shape[1] <= 4 and weight.shape[-1] == 4 and is_eager_float_on_cpu(x)
+    """`weight` is features × thin channels × 4 × 4, in both directions."""
+    return weight.shape[1] <= 8 and is_eager_float_on_cpu(x)
 
 
 class ToImage(torch.autograd.Function):

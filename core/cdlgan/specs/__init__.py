@@ -2,7 +2,7 @@
 
 from cdlgan.errors import CdlganError, Problem, SpecError
 from cdlgan.specs.jobs import EvaluateSpec, ExportSpec, SampleSpec
-from cdlgan.specs.parse import JobSpec, parse_spec, validate
+from cdlgan.specs.parse import JobSpec, parse_spec, stored_training, validate
 from cdlgan.specs.scoring import Scoring
 from cdlgan.specs.train import Resources, TrainSpec
 
@@ -18,5 +18,6 @@ __all__ = [
     "SpecError",
     "TrainSpec",
     "parse_spec",
+    "stored_training",
     "validate",
 ]

@@ -12,6 +12,10 @@ from cdlgan.specs.names import is_stacked
 from cdlgan.specs.scoring import MIN_SCORE_SAMPLES, Scoring
 from cdlgan.specs.train import ModelSpec, TrainSpec
 
+# D learns a set of fewer images than this by heart, unless it sees them changed.
+FEW_IMAGES = 5000
+FOR_FEW_IMAGES = ("translation", "cutout")
+
 
 def _refuse(field: str, message: str) -> NoReturn:
     raise SpecError(Problem(field, message))
@@ -46,6 +50,14 @@ def check_training(spec: TrainSpec, stored: DatasetInfo) -> None:
             "dataset",
             f"The networks cannot make {stored.resolution} px. Import it at one of {RESOLUTIONS}.",
         )
+
+
+def settled(spec: TrainSpec, images: int) -> TrainSpec:
+    """The spec with `augment: auto` decided, for a dataset of so many images."""
+    if spec.augment != "auto":
+        return spec
+    is_small = images < FEW_IMAGES and spec.model.backbone != "mlp" and not is_stacked(spec.dataset)
+    return spec.model_copy(update={"augment": FOR_FEW_IMAGES if is_small else ()})
 
 
 def check_scoring(scoring: Scoring, reference: str, stored: DatasetInfo, prefix: str = "") -> None:

@@ -47,6 +47,8 @@ class ChcdOptions(TwinOptions):
     """The law of G's frequencies."""
     chcd_g_scale: Number = Field(default=1, gt=0, le=1e6)
     """Multiplies G's frequencies."""
+    chcd_pixel_weight: Weight = 0
+    """The weight in G's loss of ChCD on the pixels of 16 px copies of the images."""
 
 
 class CdlOptions(CocdOptions, ChcdOptions):

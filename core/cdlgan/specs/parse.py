@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 from cdlgan.errors import Problem, SpecError
 from cdlgan.specs.base import Spec, choose
 from cdlgan.specs.jobs import EvaluateSpec, ExportSpec, SampleSpec
-from cdlgan.specs.train import TrainSpec
+from cdlgan.specs.train import STORED, TrainSpec
 
 JobSpec = TrainSpec | SampleSpec | EvaluateSpec | ExportSpec
 KINDS: dict[str, type[JobSpec]] = {
@@ -22,11 +22,16 @@ KINDS: dict[str, type[JobSpec]] = {
 S = TypeVar("S", bound=Spec)
 
 
-def validate(model: type[S], given: Any) -> S:
+def validate(model: type[S], given: Any, context: object = None) -> S:
     try:
-        return model.model_validate(given)
+        return model.model_validate(given, context=context)
     except ValidationError as error:
         raise _spec_error(error) from None
+
+
+def stored_training(resolved: Mapping[str, Any]) -> TrainSpec:
+    """A job's spec, whichever release resolved it."""
+    return validate(TrainSpec, resolved, STORED)
 
 
 def parse_spec(given: Any) -> JobSpec:

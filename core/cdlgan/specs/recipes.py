@@ -1,8 +1,9 @@
 """Recipes: the values that a training spec leaves out."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from cdlgan.specs.base import merge
+from cdlgan.specs.base import merge, plain_spelling
 
 _PAPER: dict[str, Any] = {
     "method": "cdl",
@@ -20,9 +21,11 @@ _PAPER: dict[str, Any] = {
 RECIPES: dict[str, dict[str, Any]] = {
     "default": {
         "method": "cdl",
-        "model": {"backbone": "dcgan"},
+        "options": {"chcd_g_weight": 0, "chcd_pixel_weight": 30},
+        "model": {"backbone": "dcgan", "overshoot": 0.15, "d_gain": 8},
         "loss": "hinge",
-        "optimizer": {"g_lr": 2e-3, "d_lr": 2e-3, "betas": (0.0, 0.9)},
+        "augment": "auto",
+        "optimizer": {"name": "muon", "g_lr": 1.5e-2, "d_lr": 1.5e-2, "betas": (0.0, 0.9)},
         "steps": 5000,
         "batch_size": 64,
         "d_steps": 1,
@@ -34,6 +37,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     ),
     "unrolled": {
         "method": "cdl",
+        "options": {"chcd_g_weight": 0, "chcd_pixel_weight": 100},
         "model": {"backbone": "unrolled"},
         "loss": "non-saturating",
         "optimizer": {"g_lr": 1e-4, "d_lr": 2e-4, "betas": (0.5, 0.99)},
@@ -55,15 +59,6 @@ RECIPES: dict[str, dict[str, Any]] = {
     },
 }
 
-# Sum pooling makes features so large that ChCD at full scale trains D to shrink them to nothing.
-_SUM_POOLED = {"options": {"chcd_d_scale": 0.05}}
-
-# Where a recipe differs for a backbone.
-ADJUSTMENTS: dict[tuple[str, str], dict[str, Any]] = {
-    ("default", "sngan"): _SUM_POOLED,
-    ("default", "adain"): _SUM_POOLED,
-}
-
 # What each backbone is unless the spec or the method says otherwise.
 BACKBONES: dict[str, dict[str, Any]] = {
     "dcgan": {"width": 64, "latent": 64, "spectral_norm": True},
@@ -72,3 +67,32 @@ BACKBONES: dict[str, dict[str, Any]] = {
     "unrolled": {"width": 8, "latent": 256, "spectral_norm": False, "d_batch_norm": True},
     "mlp": {"width": 8, "latent": 1, "spectral_norm": False},
 }
+
+# Sum pooling makes features so large that they need no gain, and that ChCD at full scale trains D
+# to shrink them to nothing. At dcgan's rate, the biases of these deeper networks silence D.
+_RESIDUAL = {
+    "model": {"d_gain": 1},
+    "options": {"chcd_d_scale": 0.05},
+    "optimizer": {"g_lr": 3e-3, "d_lr": 3e-3},
+}
+_WITHOUT_MUON = {"optimizer": {"name": "adam", "g_lr": 2e-3, "d_lr": 2e-3}}
+
+
+def recipe_for(name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """The recipe as it suits what the spec and its method have `chosen`, which is unchecked."""
+    if name != "default":
+        return RECIPES[name]
+    model, optimizer = (
+        part if isinstance(part := chosen.get(key), Mapping) else {}
+        for key in ("model", "optimizer")
+    )
+    layers = [RECIPES[name]]
+    backbone = plain_spelling(model.get("backbone"))
+    if backbone in ("sngan", "adain"):
+        layers.append(_RESIDUAL)
+    # Muon's long steps are safe only where a normalisation takes away the weights' scale.
+    normalised = model.get("d_batch_norm" if backbone == "unrolled" else "spectral_norm", True)
+    usual = "muon" if normalised and backbone != "mlp" else "adam"
+    if plain_spelling(optimizer.get("name", usual)) != "muon":
+        layers.append(_WITHOUT_MUON)
+    return merge(*layers)

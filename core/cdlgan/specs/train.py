@@ -7,6 +7,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     SerializeAsAny,
+    TypeAdapter,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -25,10 +26,13 @@ from cdlgan.specs.base import (
 )
 from cdlgan.specs.methods import METHODS, MethodOptions, Weight
 from cdlgan.specs.names import GAUSSIAN, DatasetReference
-from cdlgan.specs.recipes import ADJUSTMENTS, BACKBONES, RECIPES
+from cdlgan.specs.recipes import BACKBONES, RECIPES, recipe_for
 from cdlgan.specs.scoring import Evaluation, scoring_defaults
 
 MAX_STEPS = 100_000_000
+# The validation context of a spec that was resolved earlier. Recipes change between releases, so a
+# field that it lacks takes the field's own default, which must be what happened before that field.
+STORED = {"stored": True}
 
 JobId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 Priority = Annotated[Integer, Field(ge=-100, le=100)]
@@ -42,6 +46,8 @@ Augmentation = Annotated[
     BeforeValidator(lambda name: "colour" if name == "color" else name),
     Spelled,
 ]
+Augmentations = Annotated[tuple[Augmentation, ...], Field(max_length=3)]
+_AUGMENTATIONS: TypeAdapter[Augmentations] = TypeAdapter(Augmentations)
 
 
 class Resources(Spec):
@@ -76,6 +82,10 @@ class ModelSpec(Spec):
     """BatchNorm in D. Only `unrolled` has it."""
     d_scale: Number = Field(default=1, gt=0, le=4)
     """Multiplies D's channel counts: K in the Stacked MNIST experiments."""
+    d_gain: Number = Field(default=1, gt=0, le=1000)
+    """Multiplies D's verdict under spectral norm, which otherwise caps its slope at about 1."""
+    overshoot: Number = Field(default=0, ge=0, le=1)
+    """G ends in (1 + overshoot)·tanh, clipped, so that it can reach pure black and white."""
     conditional: bool = False
     """Learn each of the dataset's classes, so that they can be sampled by name."""
     sync_batch_norm: bool = False
@@ -100,14 +110,16 @@ class ModelSpec(Spec):
 
 
 class OptimizerSpec(Spec):
-    name: Annotated[Literal["adam", "rmsprop"], Spelled] = "adam"
-    """The optimiser of both networks."""
+    name: Annotated[Literal["muon", "adam", "rmsprop"], Spelled] = "adam"
+    """The optimiser of both networks. `muon` leaves biases and gains to Adam."""
     g_lr: Number = Field(gt=0, le=1e38)
     """G's learning rate."""
     d_lr: Number = Field(gt=0, le=1e38)
     """D's learning rate."""
     betas: tuple[Beta, Beta]
     """Adam's betas."""
+    momentum: Beta = 0.5
+    """Muon's momentum."""
     decay: Annotated[Literal["none", "linear"], Spelled] = "none"
     """`linear` takes both learning rates to zero over the run."""
 
@@ -116,6 +128,7 @@ class TrainSpec(Spec):
     """An explicit field wins, then what the method needs, then the recipe."""
 
     kind: Annotated[Literal["train"], Spelled] = "train"
+    """Trains a GAN."""
     dataset: DatasetReference
     """A dataset's name, or `stacked:<name>` for three of its digits as an image's channels."""
     recipe: str = Field(json_schema_extra={"enum": list(RECIPES)})
@@ -130,12 +143,14 @@ class TrainSpec(Spec):
     """γ of the R1 penalty, on D's slope at the reals."""
     r2: Weight = 0
     """γ of the R2 penalty, on D's slope at the fakes."""
-    augment: tuple[Augmentation, ...] = Field(default=(), max_length=3)
-    """Differentiable changes to all that D sees. They help on small datasets."""
+    augment: Augmentations | Literal["auto"] = ()
+    """Differentiable changes to all that D sees. `auto` chooses by the number of images."""
     fine_tune: JobId | None = None
     """A job with the same `model`, whose newest checkpoint gives the first weights."""
     model: ModelSpec
+    """The two networks."""
     optimizer: OptimizerSpec
+    """How their weights move."""
     steps: Integer = Field(ge=1, le=MAX_STEPS)
     """Generator updates."""
     batch_size: Integer = Field(ge=2, le=4096)
@@ -161,21 +176,20 @@ class TrainSpec(Spec):
     evaluation: Evaluation | None
     """Null turns scoring off."""
     resources: Resources = Resources()
+    """Where it runs."""
     priority: Priority = 0
     """Higher runs first."""
 
     @model_validator(mode="before")
     @classmethod
-    def _resolve(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping):
+    def _resolve(cls, given: Any, info: ValidationInfo) -> Any:
+        if info.context == STORED or not isinstance(given, Mapping):
             return given
         usual = "toy" if plain_spelling(given.get("dataset")) == GAUSSIAN else "default"
         recipe_name = choose("recipe", given.get("recipe", usual), RECIPES)
-        recipe, model = RECIPES[recipe_name], given.get("model")
-        backbone = str(plain_spelling(model.get("backbone"))) if isinstance(model, Mapping) else ""
-        recipe = merge(recipe, ADJUSTMENTS.get((recipe_name, backbone), {}))
-        method_name = choose("method", given.get("method", recipe["method"]), METHODS)
+        method_name = choose("method", given.get("method", RECIPES[recipe_name]["method"]), METHODS)
         method = METHODS[method_name]
+        recipe = recipe_for(recipe_name, merge(method.needs, given))
         options = {
             name: value
             for name, value in recipe.get("options", {}).items()
@@ -192,6 +206,16 @@ class TrainSpec(Spec):
             given,
             {"recipe": recipe_name, "method": method_name, "evaluation": evaluation},
         )
+
+    @field_validator("augment", mode="before")
+    @classmethod
+    def _auto_or_list(cls, given: Any) -> Any:
+        """One clear error, where a union would give one for each of its members."""
+        if plain_spelling(given) == "auto":
+            return "auto"
+        if not isinstance(given, list | tuple):
+            raise ValueError("Give auto, or a list such as [colour, translation]. [] is none.")
+        return _AUGMENTATIONS.validate_python(given)
 
     @field_validator("options", mode="before")
     @classmethod
@@ -229,7 +253,7 @@ class TrainSpec(Spec):
                 "method",
                 f"{self.method} transforms pictures, and mlp makes numbers. Choose another method.",
             )
-        if self.augment and model.backbone == "mlp":
+        if self.augment not in ((), "auto") and model.backbone == "mlp":
             refuse("augment", "It changes pictures, and mlp makes numbers. Leave it out.")
         if model.sync_batch_norm and self.resources.device != "cuda":
             refuse("model.sync_batch_norm", "It runs only on CUDA. Set resources.device to cuda.")

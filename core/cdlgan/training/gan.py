@@ -16,6 +16,7 @@ from cdlgan.methods.update import Arena
 from cdlgan.networks import build_discriminator, build_generator
 from cdlgan.ranks import Ranks
 from cdlgan.seeds import seeded_initialisation
+from cdlgan.specs.fit import settled
 from cdlgan.specs.train import TrainSpec
 from cdlgan.tensors import from_pixels
 from cdlgan.training.batches import Batches
@@ -79,6 +80,7 @@ class Gan(nn.Module):
         extra_terms: Sequence[LossTerm] = (),
     ) -> None:
         super().__init__()
+        spec = settled(spec, images.info.images)
         self.spec, self.ranks = spec, ranks
         self.shape = _shape_of(images, spec.model.conditional)
         with seeded_initialisation(spec.seed, "weights"):

@@ -1,4 +1,4 @@
-"""Adam and RMSprop, on torch's fused kernels.
+"""Muon, and Adam and RMSprop on torch's fused kernels.
 
 The classes in `torch.optim` create their state at the first step and take a second to import
 the compiler. Here the state is ordinary buffers from the start, which checkpoints and CUDA graphs
@@ -13,6 +13,7 @@ from torch.optim.adam import adam
 from torch.optim.rmsprop import rmsprop
 
 from cdlgan.specs.train import OptimizerSpec
+from cdlgan.training import muon
 
 
 class _Moments(nn.Module):
@@ -44,17 +45,20 @@ class Optimizer(nn.Module):
     @torch.no_grad()
     def step(self) -> None:
         """Applies the gradients, and clears them."""
-        used = [
-            (weight, weight.grad, moments)
-            for weight, moments in self.trained
-            if weight.grad is not None
-        ]
+        rate, used = self.learning_rate, []
+        for weight, moments in self.trained:
+            gradient, weight.grad = weight.grad, None
+            if gradient is None:
+                continue
+            if self.spec.name == "muon" and muon.suits(weight):
+                muon.step(weight, gradient, moments.mean, rate, self.spec.momentum)
+            else:
+                used.append((weight, gradient, moments))
         weights: list[Tensor] = [weight for weight, _, _ in used]
         gradients = [gradient for _, gradient, _ in used]
         squares = [moments.square for _, _, moments in used]
         steps = [moments.steps for _, _, moments in used]
-        rate = self.learning_rate
-        if self.spec.name == "adam":
+        if self.spec.name != "rmsprop":
             beta1, beta2 = self.spec.betas
             means = [moments.mean for _, _, moments in used]
             adam(
@@ -67,5 +71,3 @@ class Optimizer(nn.Module):
                 weights, gradients, squares, [], [], steps, foreach=True, capturable=rate.is_cuda,
                 lr=rate, alpha=0.99, eps=1e-8, weight_decay=0, momentum=0, centered=False,
             )  # fmt: skip
-        for weight in weights:
-            weight.grad = None

@@ -231,7 +231,7 @@ class Trainer:
     def _header(self, *, resumable: bool) -> Header:
         return Header(
             step=self.step,
-            spec=self.spec,
+            spec=self.gan.spec,
             shape=self.gan.shape,
             dataset_sha256=self.dataset.info.sha256,
             history=self.history.model_copy(),

@@ -1,0 +1,53 @@
+"""ChCD on small copies of the images, which no weakness of D can blind."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from cdlgan.methods.term import LossTerm
+from cdlgan.methods.update import Update
+
+SIDE = 16
+# t ~ N(0, SCALE²·I/s²), where s² is the total variance of the small real images.
+SCALE = 2
+
+
+def _small(images: Tensor) -> Tensor:
+    return F.avg_pool2d(images, max(1, images.shape[-1] // SIDE)).movedim(1, -1).flatten(1)
+
+
+class PixelChcd(LossTerm):
+    """Over all frequencies, the mean of cos t·(x − y) is a Gaussian kernel k(x, y).
+
+    So this needs no draws: it is mean k(real, real) + mean k(fake, fake) − 2·mean k(real, fake).
+    No image is paired with itself, which would reward G for making its images alike.
+    """
+
+    name = "pixel_chcd"
+
+    def __init__(self, weight: float, variance_floor: float) -> None:
+        super().__init__()
+        self.weight, self.variance_floor = weight, variance_floor
+
+    def generator_loss(self, update: Update) -> Tensor:
+        count, ranks = update.batch_size, update.ranks
+        mine = _small(update.fake)
+        real, fake = (
+            ranks.stack(torch.stack([_small(update.real), mine], 1)).flatten(0, 1).unbind(1)
+        )
+        centre = real.mean(0)
+        real, fake, mine = real - centre, fake - centre, mine - centre
+        of_real, of_fake = (part.square().sum() / count for part in (real, fake))
+        variance = of_real.maximum(self.variance_floor * of_fake).clamp_min(1e-8)
+
+        def kernel_sums(rows: Tensor, others: Tensor) -> Tensor:
+            distances = rows.square().sum(1)[:, None] + others.square().sum(1) - 2 * rows @ others.T
+            return (distances * (-(SCALE**2) / 2 / variance)).exp().sum(1)
+
+        # Each rank takes its own rows, and DDP averages them.
+        among_reals = (kernel_sums(real[ranks.share(count)], real) - 1) / (count - 1)
+        among_fakes = (kernel_sums(mine, fake) - 1) / (count - 1)
+        # A fake is in as many pairs again as the partner, where it carries no gradient.
+        among_fakes = 2 * among_fakes - among_fakes.detach()
+        across = kernel_sums(mine, real) / count
+        return self.weight * (among_reals + among_fakes - 2 * across).mean()

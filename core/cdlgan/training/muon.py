@@ -1,0 +1,50 @@
+"""Muon (Jordan et al., 2024): a step of equal length along every direction of a matrix's gradient.
+
+A GAN's gradients have a few strong directions and many weak ones, which Adam learns slowly.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from cdlgan.device import tensor_float_32
+
+# X ← aX + b(XXᵀ)X + c(XXᵀ)²X, five times, takes singular values above 0.002 to between 0.7 and 1.2.
+_A, _B, _C = 3.4445, -4.775, 2.0315
+_ITERATIONS = 5
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """Nearly UVᵀ, for the matrix USVᵀ.
+
+    Each iteration multiplies X by a polynomial of XXᵀ, so all of them can run on that small square.
+    That halves the work, but squares rounding errors, so it needs true float32.
+    """
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalised(matrix.T).T
+    with tensor_float_32(False):
+        matrix = matrix / torch.linalg.vector_norm(matrix).clamp_min(1e-20)
+        gram, product = matrix @ matrix.T, None
+        for remaining in reversed(range(_ITERATIONS)):
+            factor = torch.addmm(gram, gram, gram, beta=_B, alpha=_C)
+            factor.diagonal().add_(_A)
+            product = factor if product is None else factor @ product
+            if remaining:
+                gram = factor @ gram @ factor
+        assert product is not None
+        return product @ matrix
+
+
+def suits(weight: Tensor) -> bool:
+    return weight.ndim > 1 and len(weight) > 1
+
+
+def step(weight: Tensor, gradient: Tensor, mean: Tensor, rate: Tensor, momentum: float) -> None:
+    """With Nesterov's momentum. Values move by about `rate`, in RMS, as they do under Adam."""
+    ahead = gradient.lerp(mean.lerp_(gradient, 1 - momentum), momentum)
+    # The order of columns changes nothing, and this one needs no copy.
+    matrix = ahead.movedim(1, -1).flatten(1)
+    values = weight.movedim(1, -1)
+    length = -math.sqrt(max(matrix.shape))
+    values.addcmul_(orthogonalised(matrix).reshape(values.shape), rate, value=length)
