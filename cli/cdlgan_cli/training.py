@@ -10,14 +10,14 @@ from typing import Any
 from cdlgan.errors import CdlganError, SpecError
 from cdlgan.formats.checkpoint import MODEL_FILE
 from cdlgan.formats.files import write_whole
-from cdlgan.specs import TrainSpec, validate
+from cdlgan.specs import TrainSpec, stored_training, validate
 from cdlgan.specs.base import merge
 from cdlgan.specs.fit import settled
 from cdlgan.specs.imports import ImportOptions
 from cdlgan.specs.names import stored_name
+from cdlgan_api.defaults import fitted
 from cdlgan_api.views import Dataset, Job
 from cdlgan_cli import output
-from cdlgan_cli.defaults import fitted
 from cdlgan_cli.errors import Refused, unless_missing
 from cdlgan_cli.packing import Upload
 from cdlgan_cli.session import Session
@@ -30,12 +30,16 @@ _AGAIN = "Run the same command again to go on."
 
 def output_parent(source: Path | None, out: Path | None) -> Path:
     """A grid saved among the pictures would be trained on by the next run."""
-    folder = (out or Path()).resolve()
-    if not source or not folder.is_relative_to(source.resolve()):
-        return out or Path()
-    if out:
-        raise CdlganError(f"--out lies inside {source}. Choose a folder apart from the pictures.")
-    return source.resolve().parent
+    parent = out or Path()
+    if source and parent.resolve().is_relative_to(source.resolve()):
+        if out:
+            raise CdlganError(f"--out lies inside {source}. Choose a folder apart from it.")
+        parent = source.resolve().parent
+    # Told now, and not after hours of training.
+    nearest = next(path for path in (parent, *parent.absolute().parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise CdlganError(f"{nearest} is not a folder that can be written. Give --out another.")
+    return parent
 
 
 def checked(given: Mapping[str, Any], dataset: str) -> TrainSpec:
@@ -91,9 +95,11 @@ def trained(
 ) -> tuple[Job, dict[str, str]]:
     """Goes on with the job that this command began before, or else starts one. Saves its files."""
     usual = validate(TrainSpec, given)
-    if usual.fine_tune and (source := unless_missing(lambda: session.job(str(usual.fine_tune)))):
-        # Its networks are the only ones that fit its weights.
-        given = merge({"model": source.spec.get("model", {})}, given)
+    source = unless_missing(lambda: session.job(str(usual.fine_tune))) if usual.fine_tune else None
+    if source and source.kind == "train":
+        # Its networks are the only ones that fit its weights, whatever the recipe has become.
+        networks = stored_training(source.spec).model.model_dump(exclude={"sync_batch_norm"})
+        given = merge({"model": networks}, given)
     timed = TimedRun(session, [given, dataset.sha256], seconds, began) if seconds else None
     job = None
     if not fresh:
@@ -120,12 +126,12 @@ def trained(
 def _earlier(session: Session, given: Mapping[str, Any], dataset: Dataset) -> Job | None:
     # The fleet may have gained or lost its GPUs since.
     specs = (validate(TrainSpec, fitted(given, dataset, has_gpu=gpu)) for gpu in (False, True))
-    same = [settled(spec, dataset.images or 0).model_dump(mode="json") for spec in specs]
+    same = [settled(spec, dataset.images or 0) for spec in specs]
     for job in session.jobs(kind="train", owner=session.key.name, dataset=dataset.name):
         if dataset.created_at and job.created_at < dataset.created_at:
             # The name held other images then.
             break
-        if job.spec in same and job.status != "cancelled":
+        if job.status != "cancelled" and stored_training(job.spec) in same:
             return job
     return None
 

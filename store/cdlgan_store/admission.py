@@ -39,7 +39,7 @@ def _train(session: Session, spec: TrainSpec, settings: Settings) -> Admitted:
     dataset = stored_name(spec.dataset)
     if info := datasets.require(session, dataset, "dataset"):
         fit.check_training(spec, info)
-        spec = fit.settled(spec, info.images)
+        spec = fit.settled(spec, info.images, info.channels)
     if spec.fine_tune:
         parent = _trained_job(session, spec.fine_tune, "latest", "fine_tune")
         earlier = _trained_on(session, parent)

@@ -14,7 +14,6 @@ from cdlgan.specs.train import ModelSpec, TrainSpec
 
 # D learns a set of fewer images than this by heart, unless it sees them changed.
 FEW_IMAGES = 5000
-FOR_FEW_IMAGES = ("translation", "cutout")
 
 
 def _refuse(field: str, message: str) -> NoReturn:
@@ -52,12 +51,14 @@ def check_training(spec: TrainSpec, stored: DatasetInfo) -> None:
         )
 
 
-def settled(spec: TrainSpec, images: int) -> TrainSpec:
+def settled(spec: TrainSpec, images: int, channels: int) -> TrainSpec:
     """The spec with `augment: auto` decided, for a dataset of so many images."""
     if spec.augment != "auto":
         return spec
     is_small = images < FEW_IMAGES and spec.model.backbone != "mlp" and not is_stacked(spec.dataset)
-    return spec.model_copy(update={"augment": FOR_FEW_IMAGES if is_small else ()})
+    # Translation, and on grey pictures a change of brightness, slow learning more than they help.
+    changes = ("cutout",) if channels == 1 else ("colour", "cutout")
+    return spec.model_copy(update={"augment": changes if is_small else ()})
 
 
 def check_scoring(scoring: Scoring, reference: str, stored: DatasetInfo, prefix: str = "") -> None:

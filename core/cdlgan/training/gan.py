@@ -80,7 +80,7 @@ class Gan(nn.Module):
         extra_terms: Sequence[LossTerm] = (),
     ) -> None:
         super().__init__()
-        spec = settled(spec, images.info.images)
+        spec = settled(spec, images.info.images, images.info.channels)
         self.spec, self.ranks = spec, ranks
         self.shape = _shape_of(images, spec.model.conditional)
         with seeded_initialisation(spec.seed, "weights"):

@@ -7,33 +7,40 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from cdlgan.device import tensor_float_32
 
 # X ← aX + b(XXᵀ)X + c(XXᵀ)²X, five times, takes singular values above 0.002 to between 0.7 and 1.2.
 _A, _B, _C = 3.4445, -4.775, 2.0315
 _ITERATIONS = 5
+# Larger matrices are done so many rows at a time, which keeps the cost in step with their size.
+BLOCK = 64
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """Nearly UVᵀ, for the matrix USVᵀ.
+    """Nearly UVᵀ, for each block USVᵀ along the matrix's shorter side.
 
     Each iteration multiplies X by a polynomial of XXᵀ, so all of them can run on that small square.
     That halves the work, but squares rounding errors, so it needs true float32.
     """
-    if matrix.shape[0] > matrix.shape[1]:
+    rows, columns = matrix.shape
+    if rows > columns:
         return orthogonalised(matrix.T).T
+    if rows > BLOCK and rows % BLOCK:
+        return orthogonalised(F.pad(matrix, (0, -rows % BLOCK) * 2))[:rows, :columns]
+    blocks = matrix.unflatten(0, (-1, min(rows, BLOCK)))
+    blocks = blocks / torch.linalg.vector_norm(blocks, dim=(1, 2), keepdim=True).clamp_min(1e-20)
     with tensor_float_32(False):
-        matrix = matrix / torch.linalg.vector_norm(matrix).clamp_min(1e-20)
-        gram, product = matrix @ matrix.T, None
+        gram, product = blocks @ blocks.mT, None
         for remaining in reversed(range(_ITERATIONS)):
-            factor = torch.addmm(gram, gram, gram, beta=_B, alpha=_C)
-            factor.diagonal().add_(_A)
+            factor = torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C)
+            factor.diagonal(dim1=1, dim2=2).add_(_A)
             product = factor if product is None else factor @ product
             if remaining:
                 gram = factor @ gram @ factor
         assert product is not None
-        return product @ matrix
+        return (product @ blocks).flatten(0, 1)
 
 
 def suits(weight: Tensor) -> bool:
