@@ -126,7 +126,8 @@ def trained(
 def _earlier(session: Session, given: Mapping[str, Any], dataset: Dataset) -> Job | None:
     # The fleet may have gained or lost its GPUs since.
     specs = (validate(TrainSpec, fitted(given, dataset, has_gpu=gpu)) for gpu in (False, True))
-    same = [settled(spec, dataset.images or 0) for spec in specs]
+    assert dataset.images and dataset.channels
+    same = [settled(spec, dataset.images, dataset.channels) for spec in specs]
     for job in session.jobs(kind="train", owner=session.key.name, dataset=dataset.name):
         if dataset.created_at and job.created_at < dataset.created_at:
             # The name held other images then.
