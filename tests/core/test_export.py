@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -15,6 +16,7 @@ from ruamel.yaml import YAML
 from safetensors.torch import load_file, save_file
 
 from cdlgan import CdlganError, load_model
+from cdlgan.exporting import export_file
 from cdlgan.formats.checkpoint import read_header
 from cdlgan.formats.export import Config, write_export
 from cdlgan.specs import ExportSpec
@@ -146,6 +148,22 @@ def test_an_export_overwrites_nothing_of_anyone_else(tmp_path):
     scrambled().export(tmp_path / "new")
     with pytest.raises(CdlganError, match="new folder"):
         scrambled(width=8).export(tmp_path / "new", "onnx")
+
+
+def test_a_second_format_keeps_what_was_written_on_the_card(tmp_path):
+    model = scrambled()
+    *_, card = model.export(tmp_path)
+    card.write_text(edited := f"{card.read_text()}My licence.")
+    assert model.export(tmp_path, "onnx")[0].exists() and card.read_text() == edited
+
+
+def test_a_model_of_an_earlier_release_is_exported_with_the_spec_that_it_had(tmp_path):
+    file = Path(__file__).parent / "format_1" / "generator.safetensors"
+    _, path, _ = export_file(ExportSpec(job="a"), file, tmp_path, "cpu")
+    config = json.loads(path.read_text())
+    assert config["spec"]["model"].pop("overshoot") == 0
+    path.write_text(json.dumps(config))
+    assert "onnxruntime" in load_model(tmp_path, "cpu").export(tmp_path, "onnx")[2].read_text()
 
 
 def test_what_cannot_be_loaded_says_why(tmp_path):

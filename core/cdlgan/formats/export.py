@@ -12,7 +12,7 @@ from cdlgan.errors import CheckpointError
 from cdlgan.formats.checkpoint import MODEL_FILE, Header
 from cdlgan.formats.events import ScoreReport
 from cdlgan.formats.files import write_whole, written_whole
-from cdlgan.specs.train import TrainSpec
+from cdlgan.specs.train import STORED, TrainSpec
 
 FORMAT_VERSION = 1
 CONFIG_FILE = "config.json"
@@ -56,24 +56,27 @@ def write_export(
     folder: Path, config: Config, format: str, write_generator: Callable[[Path], object]
 ) -> list[Path]:
     """The files written, the generator first."""
-    _check_nothing_is_lost(folder, config)
+    earlier, card = _earlier_export(folder, config), folder / CARD_FILE
+    # People write in their model cards.
+    is_edited = earlier and card.exists() and card.read_bytes() != _card(earlier, folder)
     write_whole(folder / CONFIG_FILE, f"{config.model_dump_json(indent=2)}\n".encode())
     with written_whole(folder / GENERATOR_FILES[format]) as partial:
         write_generator(partial)
-    held = [format for format, name in GENERATOR_FILES.items() if (folder / name).exists()]
-    write_whole(folder / CARD_FILE, _card(config, held).encode())
+    if not is_edited:
+        write_whole(card, _card(config, folder))
     return [folder / name for name in (GENERATOR_FILES[format], CONFIG_FILE, CARD_FILE)]
 
 
-def _check_nothing_is_lost(folder: Path, config: Config) -> None:
+def _earlier_export(folder: Path, config: Config) -> Config | None:
     """A folder can hold one model in both formats, but not another model, or a project's README."""
     with suppress(OSError, ValidationError):
-        earlier = Config.model_validate_json((folder / CONFIG_FILE).read_bytes())
+        earlier = Config.model_validate_json((folder / CONFIG_FILE).read_bytes(), context=STORED)
         if earlier.weights_sha256 == config.weights_sha256:
-            return
+            return earlier
     for name in (*GENERATOR_FILES.values(), CONFIG_FILE, CARD_FILE):
         if (folder / name).exists():
             raise CheckpointError(f"{folder} already holds a {name}. Export to a new folder.")
+    return None
 
 
 def _code(text: str) -> str:
@@ -120,8 +123,9 @@ def _usage(config: Config, format: str) -> str:
     )
 
 
-def _card(config: Config, formats: list[str]) -> str:
-    """The front matter holds no text of a user's."""
+def _card(config: Config, folder: Path) -> bytes:
+    """For the formats that the folder holds. The front matter holds no text of a user's."""
+    formats = [format for format, name in GENERATOR_FILES.items() if (folder / name).exists()]
     spec, side = config.spec, config.resolution
     makes = "numbers" if side == 1 else f"{side} × {side} pictures"
     facts = {
@@ -148,4 +152,4 @@ def _card(config: Config, formats: list[str]) -> str:
         # No line of JSON starts with a backtick, so none can end the fence.
         f"```json\n{json.dumps(spec.model_dump(mode='json'), indent=2)}\n```",
     ]
-    return "\n\n".join(parts) + "\n"
+    return ("\n\n".join(parts) + "\n").encode()
