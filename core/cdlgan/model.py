@@ -148,7 +148,7 @@ class Model:
     def grid(
         self, count: int | None = None, seed: int = 0, classes: Classes = (), **fields: Any
     ) -> Image.Image:
-        """What `sample` gives, as one picture."""
+        """What `sample` gives or, with no count or seeds, `preview`, as one picture."""
         if count is None and "seeds" not in fields:
             samples = self.preview(seed, classes, **fields)
         else:
@@ -164,7 +164,7 @@ class Model:
         **fields: Any,
     ) -> Path:
         """Writes a loop that morphs through what `sample` gives, with `frames` for each."""
-        path = Path(path)
+        path = Path(path).expanduser()
         if (format := path.suffix.lower().removeprefix(".")) not in ANIMATIONS:
             raise SpecError(Problem("path", "Name a file that ends in .gif or .webp."))
         wanted = _wanted(format, count, seed, classes, fields)
@@ -174,7 +174,7 @@ class Model:
 
     def save(self, path: str | Path) -> None:
         header = self.header.model_copy(update={"resumable": False})
-        save_tensors(Path(path), snapshot(self.generator), header)
+        save_tensors(Path(path).expanduser(), snapshot(self.generator), header)
 
     def export(self, folder: str | Path, format: str = "safetensors") -> list[Path]:
         """Writes the generator, `config.json` and a model card, and returns their paths."""
@@ -189,7 +189,7 @@ class Model:
             path.write_bytes(onnx_bytes(generator, config))
 
         write = write_onnx if format == "onnx" else self.save
-        return write_export(Path(folder), config, format, write)
+        return write_export(Path(folder).expanduser(), config, format, write)
 
 
 def _wanted(
@@ -203,7 +203,7 @@ def _wanted(
 
 def load_model(path: str | Path, device: str = "auto") -> Model:
     """From an exported folder, a run's folder, a saved model, or any checkpoint."""
-    given = Path(path)
+    given = Path(path).expanduser()
     file = given / MODEL_FILE if given.is_dir() else given
     if given.suffix == ".onnx" or (
         not file.exists() and (given / GENERATOR_FILES["onnx"]).exists()

@@ -1,6 +1,6 @@
 """Training and scoring in one call each, with no server."""
 
-import itertools
+import secrets
 import sys
 import time
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from cdlgan.data import load_dataset
 from cdlgan.data.stacked import Stacked
+from cdlgan.errors import Problem, SpecError
 from cdlgan.formats import events
 from cdlgan.formats.checkpoint import checkpoints_to_drop
 from cdlgan.formats.dataset import Dataset, Images
@@ -93,12 +94,14 @@ def _open(data: Data) -> tuple[str, Images]:
     return str(data) if built_in else "images", load_dataset(data)
 
 
-def _new_folder() -> Path:
-    stamp = time.strftime("%Y%m%d-%H%M%S")
-    for attempt in itertools.count():
-        folder = Path("runs", f"{stamp}-{attempt}" if attempt else stamp)
-        if not folder.exists():
-            break
+def _run_folder(given: str | Path | None, data: Data) -> Path:
+    # The runs of a sweep start in the same second.
+    new = Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}")
+    folder = Path(given or new).expanduser()
+    is_path = isinstance(data, Path) or (isinstance(data, str) and data not in BUILT_IN_DATASETS)
+    if is_path and folder.resolve().is_relative_to(Path(str(data)).expanduser().resolve()):
+        message = f"{folder} lies among the pictures, so the next run would train on its grids."
+        raise SpecError(Problem("folder", f"{message} Choose one outside {data}."))
     return folder
 
 
@@ -118,19 +121,19 @@ def train(
     Files go into `folder`, by default a new one under `runs/`. `resume` and `fine_tune`
     are paths of checkpoints.
     """
+    folder = _run_folder(folder, data)
     name, images = _open(data)
     spec = validate(TrainSpec, {"dataset": name, **fields})
     if reference is None and spec.evaluation:
         reference = spec.evaluation.reference
-    folder = Path(folder or _new_folder())
     log = Log(quiet, spec.keep_checkpoints)
     trainer = Trainer(
         spec,
         images,
         folder,
         reference=None if reference is None else _open(reference)[1],
-        resume=Path(resume) if resume else None,
-        fine_tune=Path(fine_tune) if fine_tune else None,
+        resume=Path(resume).expanduser() if resume else None,
+        fine_tune=Path(fine_tune).expanduser() if fine_tune else None,
         on_event=log,
         extra_terms=extra_terms,
     )
