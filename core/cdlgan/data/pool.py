@@ -17,6 +17,7 @@ from itertools import chain, islice
 from queue import Empty, SimpleQueue
 from typing import Any, Literal
 
+from cdlgan.cores import usable_cores
 from cdlgan.data.batches import Batch
 from cdlgan.data.framing import Framing
 
@@ -85,15 +86,11 @@ class _Decoder:
             self._process.__exit__(None, None, None)
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 class Pool:
     """Starts no process until there is enough work for one."""
 
     def __init__(self) -> None:
-        self._cores = _cores()
+        self._cores = usable_cores()
         self._threads = ThreadPoolExecutor(self._cores)
         self._idle: SimpleQueue[_Decoder] = SimpleQueue()
         self._decoders: list[_Decoder] = []

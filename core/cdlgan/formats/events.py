@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter
+from pydantic import BaseModel, FiniteFloat
 
 
 class Started(BaseModel):
@@ -89,7 +89,6 @@ class TrainResult(BaseModel):
 
 Event = Started | Warned | Progress | Working | Metrics | Scored | FileWritten
 EventSink = Callable[[Event], None]
-EVENTS: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
 
 
 def ignore(event: Event) -> None:
