@@ -44,7 +44,6 @@ def test_paper_has_no_chcd_on_g_and_no_ema():
     ("fields", "name"),
     [
         ({}, "muon"),
-        ({"model": {"backbone": "unrolled"}}, "muon"),
         ({"method": "wgan-gp", "optimizer": {"name": "Muon"}}, "muon"),
         ({"optimizer": {"name": "adam"}}, "adam"),
         ({"method": "wgan-gp"}, "adam"),
@@ -58,11 +57,12 @@ def test_the_default_rate_follows_the_optimiser(fields, name):
 
 
 def test_only_small_sets_of_pictures_are_augmented_unasked():
-    assert settled(train(), FEW_IMAGES - 1).augment
-    assert settled(train(augment=["color"]), 10**6).augment == ("colour",)
-    assert settled(train(), FEW_IMAGES).augment == ()
+    assert settled(train(), FEW_IMAGES - 1, 3).augment == ("colour", "cutout")
+    assert settled(train(), 100, 1).augment == ("cutout",)
+    assert settled(train(augment=["color"]), 10**6, 3).augment == ("colour",)
+    assert settled(train(), FEW_IMAGES, 3).augment == ()
     for fields in ({"augment": []}, {"recipe": "paper"}, {"dataset": "stacked:digits"}):
-        assert settled(train(**fields), 100).augment == ()
+        assert settled(train(**fields), 100, 1).augment == ()
     for wrong, field in (("yes", "augment"), (["cutout", "blur"], "augment.1")):
         with pytest.raises(SpecError) as refusal:
             train(augment=wrong)

@@ -83,6 +83,14 @@ def test_orthogonalising_keeps_directions_and_evens_their_lengths(rows, columns,
     assert not orthogonalised(torch.zeros(rows, columns)).any()
 
 
+@pytest.mark.parametrize("shape", [(128, 300), (70, 71), (200, 100)])
+def test_a_large_matrix_is_orthogonalised_in_blocks(shape):
+    torch.manual_seed(0)
+    matrix, short = torch.randn(shape), int(shape[0] > shape[1])
+    wanted = torch.cat([orthogonalised(block) for block in matrix.split(64, short)], short)
+    torch.testing.assert_close(orthogonalised(matrix), wanted, atol=1e-3, rtol=0)
+
+
 def test_muon_equals_torch_optim():
     torch.manual_seed(0)
     start = torch.randn(6, 3, 3, 3)

@@ -68,12 +68,18 @@ BACKBONES: dict[str, dict[str, Any]] = {
     "mlp": {"width": 8, "latent": 1, "spectral_norm": False},
 }
 
-# Sum pooling makes features so large that they need no gain, and that ChCD at full scale trains D
-# to shrink them to nothing. At dcgan's rate, the biases of these deeper networks silence D.
-_RESIDUAL = {
+# Only dcgan's D has small features. ChCD at full scale trains the others to shrink theirs to
+# nothing, and at dcgan's rate their biases silence them.
+_GENTLE = {
     "model": {"d_gain": 1},
     "options": {"chcd_d_scale": 0.05},
     "optimizer": {"g_lr": 3e-3, "d_lr": 3e-3},
+}
+_BY_BACKBONE: dict[str, dict[str, Any]] = {
+    "sngan": _GENTLE,
+    "adain": _GENTLE,
+    # So small a D sees little, and ChCD on the pixels must do more.
+    "unrolled": merge(_GENTLE, {"options": {"chcd_pixel_weight": 100}}),
 }
 _WITHOUT_MUON = {"optimizer": {"name": "adam", "g_lr": 2e-3, "d_lr": 2e-3}}
 
@@ -86,10 +92,8 @@ def recipe_for(name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
         part if isinstance(part := chosen.get(key), Mapping) else {}
         for key in ("model", "optimizer")
     )
-    layers = [RECIPES[name]]
-    backbone = plain_spelling(model.get("backbone"))
-    if backbone in ("sngan", "adain"):
-        layers.append(_RESIDUAL)
+    backbone = str(plain_spelling(model.get("backbone")))
+    layers = [RECIPES[name], _BY_BACKBONE.get(backbone, {})]
     # Muon's long steps are safe only where a normalisation takes away the weights' scale.
     normalised = model.get("d_batch_norm" if backbone == "unrolled" else "spectral_norm", True)
     usual = "muon" if normalised and backbone != "mlp" else "adam"
