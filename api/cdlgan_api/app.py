@@ -8,10 +8,21 @@ from importlib.metadata import version
 
 import uvicorn
 from fastapi import Depends, FastAPI
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cdlgan_api import openapi, problems, reconciler
 from cdlgan_api.needs import authenticate
-from cdlgan_api.routes import datasets, jobs, keys, monitoring, outputs, pages, sign_in, studies
+from cdlgan_api.routes import (
+    datasets,
+    form,
+    jobs,
+    keys,
+    monitoring,
+    outputs,
+    pages,
+    sign_in,
+    studies,
+)
 from cdlgan_api.streams import EventStreams
 from cdlgan_store.keys import digest, first_admin_token
 from cdlgan_store.settings import Settings
@@ -26,6 +37,16 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     polling.cancel()
 
 
+def _under(app: ASGIApp, prefix: str) -> ASGIApp:
+    """uvicorn's own `root_path` would find nothing behind a proxy that leaves the prefix on."""
+
+    async def prefixed(scope: Scope, receive: Receive, send: Send) -> None:
+        scope["root_path"] = prefix
+        await app(scope, receive, send)
+
+    return prefixed
+
+
 def create_app(store: Store, sign_in_code: str | None = None) -> FastAPI:
     app = FastAPI(
         title="cdlgan",
@@ -33,7 +54,6 @@ def create_app(store: Store, sign_in_code: str | None = None) -> FastAPI:
         description=openapi.DESCRIPTION,
         openapi_tags=openapi.TAGS,
         version=version("cdlgan"),
-        root_path=store.settings.root_path,
         lifespan=_lifespan,
         # A redirect would name this server's own address, not its proxy's.
         redirect_slashes=False,
@@ -44,7 +64,7 @@ def create_app(store: Store, sign_in_code: str | None = None) -> FastAPI:
     app.state.store = store
     app.state.streams = EventStreams(store.database)
     app.state.first_admin_sha256 = digest(first_admin_token(store.settings))
-    for routes in (jobs, outputs, studies, datasets, keys, monitoring):
+    for routes in (jobs, outputs, studies, datasets, keys, monitoring, form):
         app.include_router(
             routes.router,
             prefix="/v1",
@@ -54,6 +74,7 @@ def create_app(store: Store, sign_in_code: str | None = None) -> FastAPI:
     app.include_router(monitoring.unversioned)
     app.include_router(pages.router)
     app.include_router(sign_in.router(sign_in_code))
+    app.add_middleware(_under, store.settings.root_path)
     problems.answer_errors(app)
     openapi.complete(app)
     return app

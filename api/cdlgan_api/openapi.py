@@ -10,7 +10,6 @@ from pydantic import BaseModel, ValidationError
 from pydantic.json_schema import models_json_schema
 
 from cdlgan.specs.methods import METHODS
-from cdlgan.specs.recipes import RECIPES
 from cdlgan_api import examples, problems
 
 DESCRIPTION = (
@@ -108,7 +107,6 @@ def _body_schemas() -> dict[str, Schema]:
     schemas["TrainSpec"]["required"] = ["kind", "dataset"]
     for name in ("ModelSpec", "OptimizerSpec"):
         schemas[name].pop("required", None)
-    schemas["TrainSpec"]["properties"]["recipe"]["x-values"] = RECIPES
     # The method decides which model checks its options.
     options = schemas["TrainSpec"]["properties"]["options"]
     del options["$ref"]

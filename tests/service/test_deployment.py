@@ -106,6 +106,7 @@ def test_behind_a_proxy_with_a_path_prefix(tmp_path):
         assert client.get(f"{base}/openapi.json").json()["servers"] == [{"url": "/team/gan"}]
         # Some proxies leave the prefix on.
         assert client.get(location).is_success
+        assert "Warning" not in service.logs()
 
         events = f"{proxy.url}{location}/events"
         with client.stream("GET", events, headers={"Accept": "text/event-stream"}) as stream:

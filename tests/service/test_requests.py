@@ -127,7 +127,7 @@ def test_every_versioned_route_wants_a_key(service):
     assert len(routes) > 20
     for token in (None, "wrong"):
         client = service.client_for(token)
-        for method, path in [*routes, ("get", "/metrics")]:
+        for method, path in [*routes, ("get", "/metrics"), ("post", "/v1/form")]:
             assert client.request(method, re.sub("{.*?}", "0", path)).status_code == 401, path
         assert client.get("/healthz").is_success and client.get("/readyz").is_success
 

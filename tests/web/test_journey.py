@@ -147,6 +147,22 @@ def test_a_run_is_started_watched_paused_resumed_and_cancelled_by_keyboard(servi
     expect(visit.status()).to_have_text("cancelled")
 
 
+def test_the_form_fits_the_model_to_large_pictures_on_a_cpu(service, visit):
+    service.add_dataset("large", zipped(pictures(4, side=128)), resolution=128)
+    page = visit.open("new/jobs?dataset=large")
+    expect(page.get_by_label("Width")).to_have_attribute("placeholder", "16")
+    page.get_by_label("Score").select_option("inception")
+    visit.button("Start training").click()
+    id = visit.shown_id("job")
+    spec = service.call("POST", f"/v1/jobs/{id}/cancel")["spec"]
+    assert (spec["model"]["width"], spec["evaluation"]["samples"]) == (16, 500)
+    service.call("DELETE", "/v1/datasets/large", 204)
+    visit.open("new/jobs?dataset=mnist")
+    expect(page.get_by_label("Width")).to_have_attribute("placeholder", "64")
+    page.get_by_label("Dataset").select_option("gaussian-1d")
+    expect(page.get_by_label("Recipe")).to_contain_text("toy (default)")
+
+
 def test_a_finished_run_shows_its_history_and_gives_all_its_files(service, visit, study):
     id = study["jobs"][0]["id"]
     artifacts = service.items(f"/v1/jobs/{id}/artifacts")

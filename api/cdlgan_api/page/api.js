@@ -35,7 +35,8 @@ function refusal(status, text) {
 }
 
 export function withQuery(path, values = {}) {
-  const query = new URLSearchParams(Object.entries(values).filter(([, value]) => value));
+  const given = Object.entries(values).filter(([, value]) => value || value === 0);
+  const query = new URLSearchParams(given);
   return query.size ? `${path}?${query}` : path;
 }
 
@@ -61,6 +62,9 @@ export const get = (path, query) => send(withQuery(`v1/${path}`, query), "json")
 export const getFile = (path) => send(`v1/${path}`, "blob");
 export const remove = (path) => send(`v1/${path}`, "json", { method: "DELETE" });
 export const getDescription = () => send("openapi.json", "json");
+/** `{spec, resolved}`: a training spec fitted to its data and device, and all that it comes to. */
+export const fitted = (spec) =>
+  send("v1/form", "json", { method: "POST", body: JSON.stringify(spec) });
 export const holderOf = (candidate) =>
   send("v1/me", "json", { headers: { Authorization: `Bearer ${candidate}` } });
 

@@ -61,7 +61,7 @@ async def add_dataset(
     )
     job = await Intake(store, spec, caller, idempotency_key).take(request)
     store.broker.wake()
-    response.headers["Location"] = f"{request.app.root_path}/v1/datasets/{spec.name}"
+    response.headers["Location"] = f"{store.settings.root_path}/v1/datasets/{spec.name}"
     return _shown(
         Dataset(name=spec.name, owner=job.owner, job_id=job.id, created_at=job.created_at)
     )

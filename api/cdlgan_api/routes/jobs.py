@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Response
 from pydantic import Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -59,7 +59,6 @@ def submit_job(
     caller: Writer,
     given: Document,
     store: StoreNeed,
-    request: Request,
     response: Response,
     idempotency_key: IdempotencyKey = None,
 ) -> views.Job:
@@ -67,7 +66,7 @@ def submit_job(
     with store.database.exclusive() as session:
         job = jobs.submit(session, given, caller, store.settings, idempotency_key)
     store.broker.wake()
-    response.headers["Location"] = f"{request.app.root_path}/v1/jobs/{job.id}"
+    response.headers["Location"] = f"{store.settings.root_path}/v1/jobs/{job.id}"
     with store.database.read() as session:
         return _shown(session, [job])[0]
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Response
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -80,7 +80,6 @@ def submit_study(
     caller: Writer,
     given: Document,
     store: StoreNeed,
-    request: Request,
     response: Response,
     idempotency_key: IdempotencyKey = None,
 ) -> views.Study:
@@ -90,7 +89,7 @@ def submit_study(
     with store.database.exclusive() as session:
         study = studies.submit(session, spec, cells, caller, store.settings, idempotency_key)
     store.broker.wake()
-    response.headers["Location"] = f"{request.app.root_path}/v1/studies/{study.id}"
+    response.headers["Location"] = f"{store.settings.root_path}/v1/studies/{study.id}"
     return get_study(study.id, store)
 
 

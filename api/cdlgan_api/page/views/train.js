@@ -1,6 +1,6 @@
 // The short form that starts a training job, and the whole spec behind it.
 
-import { get, getAll, getDescription, post } from "../api.js";
+import { fitted, get, getAll, getDescription, post } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { counted } from "../format.js";
 import { checkbox, field, form, number, select, specForm, valuesOf } from "../parts/forms.js";
@@ -11,6 +11,10 @@ const SCORINGS = [
   ["inception", "FID, by Inception"],
   ["classifier", "Distance, by a quick classifier"],
   ["none", "No score"],
+];
+const WITH_DEFAULTS = [
+  ...["recipe", "method", "steps", "batch_size"],
+  ...["model.backbone", "model.width", "resources.device"],
 ];
 // The curves and the slider get about this many points, however short the run.
 const [SCORES_IN_A_RUN, GRIDS_IN_A_RUN] = [10, 25];
@@ -56,9 +60,10 @@ function shortForm(datasets, wanted, hasGpu, schemas, edit) {
     field(
       "Score",
       scoring,
-      `Inception downloads its weights once.${hasGpu ? "" : " With no GPU, it scores 500 samples at the end."}`,
+      `Inception downloads its weights once.${hasGpu ? "" : " With no GPU, it scores a few samples at the end."}`,
     ),
   ];
+  let lastTurn = 0;
 
   function fitToDataset() {
     const { name, status, images, resolution, classes } = datasets.find(
@@ -74,28 +79,23 @@ function shortForm(datasets, wanted, hasGpu, schemas, edit) {
       about,
       {
         ready: size,
-        importing: "The job waits for its import.",
+        importing: "The job waits for its import. Start it after that, and the model is sized to fit.",
         available: "Stored on first use.",
       }[status],
     );
   }
 
-  /** What is left empty shows the value that the recipe gives it. */
-  function showRecipe() {
-    const name = node.elements.recipe.value || (dataset.value === NUMBERS ? "toy" : "default");
-    const { steps, batch_size, method, model } = TrainSpec.properties.recipe["x-values"][name];
-    const usual = {
-      recipe: name,
-      steps,
-      batch_size,
-      method,
-      "model.backbone": model.backbone,
-      "resources.device": "auto",
-    };
-    for (const [path, value] of Object.entries(usual)) {
+  /** What is left empty shows the value that it will get. */
+  async function showDefaults() {
+    const turn = ++lastTurn;
+    // A wrong value is told when the form is sent.
+    const fit = await fitted(specOf(valuesOf(node))).catch(() => null);
+    if (!fit || turn !== lastTurn) return;
+    for (const path of WITH_DEFAULTS) {
       const control = node.elements[path];
-      if (control.options) control.options[0].text = `${value} (default)`;
-      else control.placeholder = value ?? "Default";
+      const usual = !control.value && path.split(".").reduce((at, name) => at[name], fit.resolved);
+      if (control.options) control.options[0].text = usual ? `${usual} (default)` : "Default";
+      else control.placeholder = usual || "Default";
     }
   }
 
@@ -104,7 +104,7 @@ function shortForm(datasets, wanted, hasGpu, schemas, edit) {
     const every = (parts, usual) =>
       steps >= 1 ? Math.min(Math.ceil(steps / parts), usual) : usual;
     const scorings = {
-      inception: hasGpu ? { required: false } : { required: false, samples: 500, every: null },
+      inception: { required: false },
       classifier: { required: false, samples: 2000, every: every(SCORES_IN_A_RUN, 500) },
     };
     const spec = {
@@ -122,7 +122,7 @@ function shortForm(datasets, wanted, hasGpu, schemas, edit) {
 
   const node = form(
     "Start training",
-    (values) => start(specOf(values)),
+    async (values) => start((await fitted(specOf(values))).spec),
     h(
       "div.fields.pairs",
       field("Dataset", dataset, about),
@@ -153,11 +153,14 @@ function shortForm(datasets, wanted, hasGpu, schemas, edit) {
       ),
     ),
   );
-  const onclick = () => edit(specOf(valuesOf(node)));
+  async function onclick() {
+    const spec = specOf(valuesOf(node));
+    edit((await fitted(spec).catch(() => ({ spec }))).spec);
+  }
   node.querySelector(".actions").append(h("button", { type: "button", onclick }, "Edit as a spec"));
   dataset.onchange = fitToDataset;
-  node.onchange = showRecipe;
+  node.onchange = showDefaults;
   fitToDataset();
-  showRecipe();
+  showDefaults();
   return node;
 }

@@ -1,4 +1,4 @@
-"""What `cdlgan train` fills in, from the data and the device, where the user left it open."""
+"""What `cdlgan train` and the page's form fill in, from the data and the device."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -26,7 +26,8 @@ def fitted(
     is_short = bool(seconds and seconds < _SHORT_SECONDS)
     layers = []
     # Another recipe or backbone has sizes of its own, which nothing here knows the cost of.
-    if usual.recipe == "default" and "backbone" not in given.get("model", ()):
+    is_usual = usual.recipe == "default" and "backbone" not in given.get("model", ())
+    if is_usual and dataset.status == "ready":
         layers.append(_size_on_gpu(usual, dataset) if has_gpu else _size(usual, dataset, seconds))
     if is_short or not has_gpu:
         layers.append(_cheap_scoring(given, usual, dataset, may_skip=is_short and not has_gpu))
