@@ -23,7 +23,8 @@ from cdlgan_cli.client import Client
 from cdlgan_cli.errors import DamagedDownload, JobStopped, Refused
 from cdlgan_cli.main import app
 from cdlgan_cli.progress import Bar
-from tests.cli.helpers import Relay, picture_folder, start
+from cdlgan_store import jobs
+from tests.cli.helpers import SMALL, Relay, picture_folder, start
 from tests.service.harness import TINY, TOKEN
 from tests.service.servers import until
 
@@ -84,6 +85,8 @@ def test_a_failed_import_gives_its_cause(cdlgan):
         ("jobs show job-0", 1, "no job job-0. `cdlgan jobs list` lists them"),
         ("datasets preview cifar10", 1, "run `cdlgan datasets add cifar10`"),
         ("sample job-0 -o x.jpg", 2, "End --out in .png"),
+        ("sample job-0 --format npz -o x.png", 2, "--out ends in .png"),
+        ("export job-0 --format onnx -o x.safetensors", 2, "--out ends in .safetensors"),
         ("export job-0 -o ..", 1, "not empty"),
         ("jobs delete ..", 1, "id is needed"),
         ("jobs list --status done", 1, "succeeded"),
@@ -152,6 +155,27 @@ def test_fine_tuning_takes_the_networks_of_its_source(cdlgan, trained):
     job = cdlgan(*line, "--set", f"fine_tune={trained.id}").json
     assert job["spec"]["model"] == trained.spec["model"]
     assert cdlgan(*line, "--set", f"fine_tune={trained.id}").json == job
+
+
+def test_a_job_of_an_earlier_release_is_found_again_and_fine_tuned(cdlgan, service):
+    line = ("train", "digits", "--steps", 1, "--set", "evaluation=null", "--json")
+    as_then = (*line, *SMALL, "--set", "model={overshoot: 0, d_gain: 1}")
+    source = cdlgan(*as_then).json
+    then = {k: v for k, v in source["spec"]["model"].items() if k not in ("overshoot", "d_gain")}
+    with service.database().exclusive() as session:
+        jobs.get(session, source["id"]).spec = {**source["spec"], "model": then}
+    assert cdlgan(*as_then).json["id"] == source["id"]
+    tuned = cdlgan(*line, "--set", f"fine_tune={source['id']}").json
+    assert tuned["spec"]["model"] == source["spec"]["model"]
+
+
+def test_saving_follows_a_link_and_replaces_only_plain_files(cdlgan, trained):
+    os.mkfifo("pipe")
+    assert "Not a plain file" in cdlgan("jobs", "grid", trained.id, "-o", "pipe", ok=False).error
+    Path("latest.png").symlink_to("kept.png")
+    cdlgan("jobs", "grid", trained.id, "-o", "latest.png")
+    assert Path("pipe").is_fifo() and Path("latest.png").is_symlink()
+    assert Image.open("kept.png").format == "PNG"
 
 
 def test_sample_takes_its_format_from_the_file_name(cdlgan, trained):

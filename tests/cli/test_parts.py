@@ -86,6 +86,14 @@ def test_results_are_not_saved_among_the_pictures(tmp_path):
         output_parent(tmp_path, tmp_path / "results")
 
 
+def test_a_place_that_cannot_hold_the_results_is_refused_before_training(tmp_path):
+    (tmp_path / "file").touch()
+    assert output_parent(None, tmp_path / "a" / "b") == tmp_path / "a" / "b"
+    for out in (tmp_path / "file", tmp_path / "file" / "results"):
+        with pytest.raises(CdlganError, match="file is not a folder"):
+            output_parent(None, out)
+
+
 @quickly
 @given(st.integers(0, 99), st.integers(0, 99), st.integers(1, 99), st.sampled_from(["", " "]))
 def test_a_duration_adds_up_its_parts(hours, minutes, seconds, gap):

@@ -51,11 +51,14 @@ def _done(sets: Sets, as_json: bool, **options: object) -> "Iterator[tuple[Sessi
             yield session, session.watch(id)
 
 
-def _implied_format(out: str | None, by_ending: dict[str, str]) -> str | None:
-    if ending(out) and ending(out) not in by_ending:
-        endings = ", ".join(f".{known}" for known in by_ending)
-        raise typer.BadParameter(f"End --out in {endings}, or in / for a folder.")
-    return by_ending.get(ending(out))
+def _format(stated: str | None, out: str | None, by_ending: dict[str, str]) -> str | None:
+    """No file is saved under the ending of another format."""
+    implied = by_ending.get(ending(out))
+    if stated and implied and stated.strip().lower() != implied:
+        raise typer.BadParameter(
+            f"--format is {stated}, but --out ends in .{ending(out)}. Change one."
+        )
+    return stated or implied
 
 
 @app.command()
@@ -124,6 +127,9 @@ def sample(
     from cdlgan_cli import output
     from cdlgan_cli.overrides import seed_list
 
+    if not format and ending(out) not in ("", *_SAMPLE_ENDINGS):
+        endings = ", ".join(f".{known}" for known in _SAMPLE_ENDINGS)
+        raise typer.BadParameter(f"End --out in {endings}, or in / for a folder.")
     with _done(
         sets,
         as_json,
@@ -134,7 +140,7 @@ def sample(
         seeds=None if seeds is None else seed_list(seeds),
         classes=classes or None,
         truncation=truncation,
-        format=format or _implied_format(out, _SAMPLE_ENDINGS),
+        format=_format(format, out, _SAMPLE_ENDINGS),
         frames=frames,
         checkpoint=checkpoint,
     ) as (session, done):
@@ -165,14 +171,18 @@ def export(
     """Save a training job's generator, with its config and model card."""
     from cdlgan_cli import output
 
-    implied = _EXPORT_ENDINGS.get(ending(out))
-    if out and not implied and Path(out).exists() and any(Path(out).iterdir()):
+    is_one_file = ending(out) in _EXPORT_ENDINGS
+    if out and not is_one_file and Path(out).exists() and any(Path(out).iterdir()):
         # An export's README.md and config.json would replace the user's own.
         raise CdlganError(f"{out} is not empty. Give --out a new folder.")
-    options = {"job": job, "format": format or implied, "checkpoint": checkpoint}
+    options = {
+        "job": job,
+        "format": _format(format, out, _EXPORT_ENDINGS),
+        "checkpoint": checkpoint,
+    }
     with _done(sets, as_json, kind="export", **options) as (session, done):
         result = done.result or {}
-        if out and implied:
+        if out and is_one_file:
             paths = {result["artifact"]: Path(out)}
         else:
             paths = {name: destination(f"{out or done.id}/", name) for name in result["artifacts"]}

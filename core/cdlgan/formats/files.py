@@ -1,5 +1,6 @@
 """Files that appear whole or not at all."""
 
+import errno
 import hashlib
 import os
 import uuid
@@ -11,6 +12,11 @@ from pathlib import Path
 @contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
     """Yields a hidden path to write, and renames it to `path` once it is on the disk."""
+    # A rename would put a file in the place of a device such as /dev/null, or of a link.
+    if path.exists() and not path.is_file():
+        raise OSError(errno.EEXIST, "Not a plain file. Choose another name", str(path))
+    if path.is_symlink():
+        path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
