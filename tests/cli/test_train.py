@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from cdlgan.formats.checkpoint import read_header
 from cdlgan.formats.dataset import RESOLUTIONS
 from cdlgan.specs import TrainSpec, validate
+from cdlgan_api.defaults import fitted
 from cdlgan_api.views import Dataset, Event
-from cdlgan_cli.defaults import fitted
 from cdlgan_cli.timing import attempt_seconds, schedule
 from tests.cli.helpers import SMALL, start
 
