@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from sqlalchemy import delete, func, insert, select
 from sqlalchemy.orm import Session
@@ -15,6 +15,12 @@ from cdlgan_store.tables import Json, MetricPoint
 Series = Literal["losses", "scores"]
 Points = dict[int, dict[str, float]]
 _PAGE_STEPS = 2000
+
+
+class Recorded(NamedTuple):
+    step: int
+    time: float
+    values: dict[str, float]
 
 
 def append(session: Session, job_id: str, series: Series, points: Points) -> None:
@@ -39,19 +45,21 @@ def drop_after(session: Session, job_id: str, step: int) -> None:
     )
 
 
-def page(session: Session, job_id: str, after: int, limit: int) -> Points:
+def page(session: Session, job_id: str, after: int, limit: int) -> list[Recorded]:
     found = [
         row
         for series in get_args(Series)
         for row in session.execute(
-            select(MetricPoint.step, MetricPoint.values)
+            select(MetricPoint.step, MetricPoint.time, MetricPoint.values)
             .filter_by(job_id=job_id, series=series)
             .where(MetricPoint.step > after)
             .order_by(MetricPoint.step)
             .limit(limit)
         )
     ]
-    return dict(list(_by_step(found).items())[:limit])
+    times = {step: time for step, time, _ in found}
+    merged = _by_step((step, values) for step, _, values in found)
+    return [Recorded(step, times[step], values) for step, values in merged.items()][:limit]
 
 
 def last_step(session: Session, job_id: str) -> int:
@@ -67,7 +75,7 @@ def names(session: Session, job_id: str) -> list[str]:
     return list(dict.fromkeys(name for _, name in sorted(session.execute(found))))
 
 
-def pages(database: Database, job_id: str, until: int) -> Iterator[Points]:
+def pages(database: Database, job_id: str, until: int) -> Iterator[list[Recorded]]:
     """All points up to a step. No connection is held while a slow reader has a page."""
     after = -1
     while after < until:
@@ -75,8 +83,8 @@ def pages(database: Database, job_id: str, until: int) -> Iterator[Points]:
             found = page(session, job_id, after, _PAGE_STEPS)
             # A job that is deleted meanwhile must break the download, not shorten it.
             jobs.get(session, job_id)
-        yield {step: values for step, values in found.items() if step <= until}
-        after = max(found, default=until)
+        yield [point for point in found if point.step <= until]
+        after = found[-1].step if found else until
 
 
 def thinned(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import delete, insert
 from sqlalchemy.orm import Session
 
+from cdlgan.formats.dataset import DatasetInfo
 from cdlgan.formats.events import (
     Event,
     FileWritten,
@@ -15,6 +16,8 @@ from cdlgan.formats.events import (
     Warned,
     Working,
 )
+from cdlgan.specs import stored_training
+from cdlgan.specs.fit import settled
 from cdlgan_store import artifacts, metrics
 from cdlgan_store.endings import storable
 from cdlgan_store.lifecycle import add_event
@@ -28,7 +31,12 @@ def begin(session: Session, job: Job, step: int) -> None:
     metrics.drop_after(session, job.id, step)
     artifacts.drop_after(session, job.id, step)
     if job.dataset and not job.dataset_sha256:
-        job.dataset_sha256 = (session.get_one(Dataset, job.dataset).info or {})["sha256"]
+        info = DatasetInfo.model_validate(session.get_one(Dataset, job.dataset).info)
+        job.dataset_sha256 = info.sha256
+        if job.kind == "train":
+            # If the job was sent during its dataset's import, what depends on that is still open.
+            spec = settled(stored_training(job.spec), info.images, info.channels)
+            job.spec = spec.model_dump(mode="json")
 
 
 def record(

@@ -221,6 +221,7 @@ class MetricPoint(Base):
     step: Mapped[int] = mapped_column(primary_key=True)
     ordinal: Mapped[int]
     """Counts the series from 0 with no gaps, so that every n-th point is found by index."""
+    time: Mapped[float] = mapped_column(default=NOW, server_default="0")
     values: Mapped[Json]
 
 

@@ -2,8 +2,10 @@
 
 import csv
 import io
+import json
 import subprocess
 import sys
+import time
 
 import numpy as np
 import onnxruntime
@@ -48,6 +50,9 @@ def test_an_export_gives_the_samples_that_the_service_gives(embedded, trained, t
     assert (
         embedded.call("GET", "/v1/datasets/digits")["sha256"] in (folder / "README.md").read_text()
     )
+    # The job was sent before its dataset was stored, when `auto` could not yet be decided.
+    assert trained["spec"]["augment"] != "auto"
+    assert json.loads((folder / "config.json").read_text())["spec"] == trained["spec"]
 
     fields = {"seeds": [5, 2], "classes": ["3", "8"], "truncation": 0.8, "frames": 4}
     spec = {"kind": "sample", "job": trained["id"], "format": "gif", **fields}
@@ -90,6 +95,10 @@ def test_metrics_download_whole_as_csv_and_for_tensorboard(backend, tmp_path):
         id, empty = queue.submit(), queue.submit()
         with queue.database.write() as session:
             metrics.append(session, id, "losses", points)
+        time.sleep(0.01)
+        between = time.time()
+        time.sleep(0.01)
+        with queue.database.write() as session:
             metrics.append(session, id, "scores", scores)
         queue.database.engine.dispose()
         service.start(workers=0)
@@ -116,11 +125,13 @@ def test_metrics_download_whole_as_csv_and_for_tensorboard(backend, tmp_path):
     for name in board.Tags()["scalars"]:
         wanted = [(step, np.float32(at[name])) for step, at in sorted(points.items()) if name in at]
         assert [(point.step, point.value) for point in board.Scalars(name)] == wanted
+    assert between - 60 < board.Scalars("d_loss")[0].wall_time < between
+    assert between < board.Scalars("fid")[0].wall_time < between + 60
 
 
 def test_writing_for_tensorboard_loads_no_torch():
     script = (
         "import sys; from cdlgan_api.metric_files import as_tfevents\n"
-        "assert len(list(as_tfevents(0, [{1: {'a': 1}}]))) == 2 and 'torch' not in sys.modules"
+        "assert len(list(as_tfevents(0, [[(1, 0, {'a': 1})]]))) == 2 and 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -198,7 +198,7 @@ def test_metrics_survive_a_resume_and_thin_evenly(queue, steps, back, count):
         metrics.drop_after(session, id, back)
         for _ in range(2):
             metrics.append(session, id, "losses", points)
-        assert metrics.page(session, id, -1, 1000) == points
+        assert {step: at for step, _, at in metrics.page(session, id, -1, 1000)} == points
         places = [list(points).index(step) for step in metrics.thinned(session, id, count)]
     assert (len(places), places[0], places[-1]) == (min(count, len(steps)), 0, len(steps) - 1)
     gaps = {after - before for before, after in pairwise(places)} or {0}

@@ -13,7 +13,7 @@ from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
-from sqlalchemy import inspect, select, update
+from sqlalchemy import MetaData, select, update
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from cdlgan_api import webhook
@@ -250,16 +250,19 @@ def test_a_filled_database_of_the_first_schema_is_upgraded(service, receiver):
         config.set_main_option("script_location", str(MIGRATIONS))
         command.upgrade(config, "0001")
         id = jobs.submit(session, TOY, FIRST_ADMIN, settings).id
-        metrics.append(session, id, "losses", {10: {"d_loss": 0.5}})
+        first = MetaData()
+        first.reflect(session.connection(), only=lambda name, _: name != "alembic_version")
+        point = {"series": "losses", "step": 10, "ordinal": 0, "values": {"d_loss": 0.5}}
+        session.execute(first.tables["metric_points"].insert(), {"job_id": id, **point})
 
     def rows():
         with old.engine.connect() as connection:
-            return {name: connection.execute(tables[name].select()).all() for name in old_names}
+            return {
+                name: connection.execute(at.select()).all() for name, at in first.tables.items()
+            }
 
-    tables, old_names = Base.metadata.tables, set(inspect(old.engine).get_table_names())
-    old_names.remove("alembic_version")
     before = rows()
-    assert "deliveries" not in old_names and len(before["jobs"]) == 2
+    assert "deliveries" not in before and len(before["jobs"]) == 2
 
     queue = SimpleNamespace(settings=settings, database=service.database())
     assert rows() == before
@@ -267,6 +270,8 @@ def test_a_filled_database_of_the_first_schema_is_upgraded(service, receiver):
         assert (
             compare_metadata(MigrationContext.configure(session.connection()), Base.metadata) == []
         )
+        created = jobs.get(session, id).created_at
+        assert metrics.page(session, id, -1, 9) == [(10, created, {"d_loss": 0.5})]
         jobs.cancel(session, id, FIRST_ADMIN)
     deliver(queue)
     assert [message["data"]["id"] for message in receiver.messages().values()] == [id]

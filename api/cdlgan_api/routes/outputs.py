@@ -94,13 +94,11 @@ def list_metrics(
     with store.database.read() as session:
         jobs.get(session, id)
         if points:
-            found = metrics.thinned(session, id, points)
-        else:
-            found = metrics.page(session, id, min(int(cursor or -1), _LAST_STEP), limit + 1)
-    items = [views.MetricPoint(step=step, values=values) for step, values in found.items()]
-    if points or len(items) <= limit:
-        return views.Page(items=items)
-    return views.Page(items=items[:limit], next=str(items[limit - 1].step))
+            thinned = metrics.thinned(session, id, points).items()
+            return views.Page(items=[views.MetricPoint(step=n, values=at) for n, at in thinned])
+        found = metrics.page(session, id, min(int(cursor or -1), _LAST_STEP), limit + 1)
+    items = list(map(views.MetricPoint.model_validate, found[:limit]))
+    return views.Page(items=items, next=str(items[-1].step) if len(found) > limit else None)
 
 
 @router.get("/metrics.csv", response_class=Response, responses=bytes_of("text/csv"))
