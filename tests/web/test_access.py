@@ -92,7 +92,15 @@ def test_a_typed_key_has_its_role_in_every_tab_until_it_is_revoked(service, visi
     service.call("DELETE", "/v1/keys/guest", 204)
     for tab in (second, page):
         expect(tab.get_by_role("heading", name="Sign in")).to_be_visible()
-        assert tab.evaluate("sessionStorage.getItem('key')") is None
+        assert token not in tab.evaluate("JSON.stringify(sessionStorage)")
+
+
+def test_a_key_stays_with_its_own_prefix(service, visit):
+    page = visit.open()
+    for tab in (visit.context.new_page(), page):
+        tab.goto(f"{service.url}/team/gan/")
+        expect(tab.get_by_role("heading", name="Sign in")).to_be_visible()
+    assert not [request for request in visit.requests if "/team/gan/v1/" in request.url]
 
 
 def test_a_long_list_is_fetched_a_page_at_a_time(service, visit):

@@ -1,9 +1,11 @@
 // The key lasts as long as a tab of this page is open. It travels only in a header.
 
-const otherTabs = new BroadcastChannel("key");
+// Services behind one proxy share an origin, and none may be sent another's key.
+const NAME = `key ${location.pathname}`;
+const otherTabs = new BroadcastChannel(NAME);
 let onChange = () => {};
 
-export const key = () => sessionStorage.getItem("key");
+export const key = () => sessionStorage.getItem(NAME);
 
 export function setKey(value) {
   keep(value);
@@ -24,7 +26,7 @@ export function followKey(listener) {
 
 function keep(value) {
   if (value === key()) return;
-  if (value) sessionStorage.setItem("key", value);
-  else sessionStorage.removeItem("key");
+  if (value) sessionStorage.setItem(NAME, value);
+  else sessionStorage.removeItem(NAME);
   onChange();
 }

@@ -2,7 +2,8 @@
 
 import { h } from "../dom.js";
 
-let ids = new Set(JSON.parse(sessionStorage.getItem("chosen")));
+const NAME = `chosen ${location.pathname}`;
+let ids = new Set(JSON.parse(sessionStorage.getItem(NAME)));
 
 export const chosen = {
   onChange() {},
@@ -13,7 +14,7 @@ export const chosen = {
   with: (id) => chosen.address([...new Set([...ids, id])]),
   replace(listed) {
     ids = new Set(listed);
-    sessionStorage.setItem("chosen", JSON.stringify([...ids]));
+    sessionStorage.setItem(NAME, JSON.stringify([...ids]));
     chosen.onChange();
   },
 };
