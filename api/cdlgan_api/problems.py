@@ -13,7 +13,7 @@ from cdlgan.specs import SpecError
 from cdlgan_api.views import View
 from cdlgan_store.database import DATABASE_AWAY
 from cdlgan_store.endings import storable
-from cdlgan_store.errors import ServiceError
+from cdlgan_store.errors import ServiceError, brief
 from cdlgan_store.objects import BadObject, StorageError
 
 MEDIA_TYPE = "application/problem+json"
@@ -96,7 +96,7 @@ async def _answer(request: Request, error: Exception) -> Response:
             logger.warning("Storage failed: %s", error)
             return problem(503, f"Storage cannot be used. {error.strerror}.")
     if isinstance(error, DATABASE_AWAY):
-        logger.warning("The database failed: %s", str(error).partition("\n")[0])
+        logger.warning("The database failed: %s", brief(error))
         return problem(503, "The database cannot be reached. Try again shortly.")
     return problem(500, "The service failed. Its log has the cause.")
 

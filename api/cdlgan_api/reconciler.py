@@ -8,6 +8,7 @@ from collections.abc import Callable
 from cdlgan_api import webhook
 from cdlgan_store import fleet, garbage, outbox
 from cdlgan_store.database import DATABASE_AWAY
+from cdlgan_store.errors import brief
 from cdlgan_store.objects import StorageError
 from cdlgan_store.store import Store
 
@@ -42,7 +43,7 @@ def _forever(chore: Callable[[Store], None], seconds: float, store: Store) -> No
         try:
             chore(store)
         except (StorageError, *DATABASE_AWAY) as error:
-            logger.warning("The reconciler will try again: %s", str(error).partition("\n")[0])
+            logger.warning("The reconciler will try again: %s", brief(error))
             time.sleep(1)
         except Exception:
             logger.exception("The reconciler failed.")

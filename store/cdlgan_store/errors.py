@@ -45,3 +45,8 @@ class Invalid(ServiceError):
 
 class QueueFull(ServiceError):
     status = 429
+
+
+def brief(error: BaseException) -> str:
+    """One line, with none of the statement that SQLAlchemy appends."""
+    return str(error).partition("\n")[0] or type(error).__name__

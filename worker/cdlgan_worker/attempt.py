@@ -22,13 +22,14 @@ from cdlgan.formats.events import Warned
 from cdlgan_store import datasets, fleet, garbage, lifecycle, reports
 from cdlgan_store.database import DATABASE_AWAY
 from cdlgan_store.endings import Ending
+from cdlgan_store.errors import brief
 from cdlgan_store.fleet import Fenced
 from cdlgan_store.store import Store
 from cdlgan_store.tables import Artifact, Job, Lease
 from cdlgan_worker import inputs
 from cdlgan_worker.hardware import Hardware, free_port, own_address
 from cdlgan_worker.launch import Gang, Ranks
-from cdlgan_worker.link import Link, brief
+from cdlgan_worker.link import Link
 from cdlgan_worker.plan import Plan
 from cdlgan_worker.publisher import Publisher, upload_folder
 

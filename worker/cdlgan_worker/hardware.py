@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import psutil
 from sqlalchemy import make_url
 
+from cdlgan.cores import usable_cores
 from cdlgan_store.errors import SetupError
 from cdlgan_store.settings import Settings
 
@@ -45,12 +46,6 @@ class Hardware:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         names = visible.split(",") if visible else map(str, range(len(uuids)))
         return cls(usable_cores(), usable_threads(), dict(zip(uuids, names, strict=False)), mps)
-
-
-def usable_cores() -> int:
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def usable_threads() -> int:

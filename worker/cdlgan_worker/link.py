@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 
 from cdlgan_store import fleet
 from cdlgan_store.database import DATABASE_AWAY
+from cdlgan_store.errors import brief
 from cdlgan_store.fleet import Fenced
 from cdlgan_store.objects import StorageAway
 from cdlgan_store.store import Store
@@ -54,8 +55,3 @@ class Link:
                 return change(session, fleet.fenced(session, self.lease.job_id, self.lease.attempt))
 
         return self.patiently(call)
-
-
-def brief(error: BaseException) -> str:
-    """One line, with none of the statement that SQLAlchemy appends."""
-    return str(error).partition("\n")[0] or type(error).__name__

@@ -17,13 +17,13 @@ from filelock import FileLock, Timeout
 from cdlgan_store import fleet
 from cdlgan_store.database import DATABASE_AWAY
 from cdlgan_store.endings import Ending
+from cdlgan_store.errors import brief
 from cdlgan_store.placement import Offer
 from cdlgan_store.settings import Settings
 from cdlgan_store.states import Status
 from cdlgan_store.store import Store
 from cdlgan_worker.attempt import Attempt
 from cdlgan_worker.hardware import Hardware
-from cdlgan_worker.link import brief
 
 # Spot machines get 30 s of notice, and leaving takes a moment more.
 HAND_BACK_SECONDS = 21
