@@ -30,7 +30,7 @@ def noise(resolution: int, count: int = 1024, channels: int = 3) -> Dataset:
 
 
 def resolved(**fields: Any) -> TrainSpec:
-    return validate(TrainSpec, {"dataset": "noise", **fields})
+    return validate(TrainSpec, {"dataset": "noise", "augment": [], **fields})
 
 
 def build(resolution: int, device: str, channels: int = 3, **fields: Any) -> Gan:

@@ -91,7 +91,8 @@ def beside_textbook(backbone: str, resolution: int, options: Options) -> None:
         options.device,
         _steps(options, 5 if backbone == "dcgan" and resolution == 32 else 1),
     )
-    fields = {"method": "plain", "model": {"backbone": backbone}, "ema": None}
+    model = {"backbone": backbone, "overshoot": 0, "d_gain": 1}
+    fields = {"method": "plain", "model": model, "optimizer": {"name": "adam"}, "ema": None}
     contestants = {
         "ours": partial(ours.training, resolution, device, steps, **fields),
         "textbook": partial(_textbook_loop, backbone, resolution, device, steps),
@@ -116,12 +117,12 @@ def cdl_cost(options: Options) -> None:
             model={"backbone": backbone, "width": width},
         )
         contestants = {method: partial(default, method=method) for method in ("plain", "cdl")}
-        report(
-            f"cdl's cost, {backbone} of width {width}",
-            interleave(contestants, 3 * options.rounds),
-            "plain",
-            "cdl",
+        contestants["plain with Adam"] = partial(
+            default, method="plain", optimizer={"name": "adam"}
         )
+        times = interleave(contestants, 3 * options.rounds)
+        report(f"cdl's cost, {backbone} of width {width}", times, "plain", "cdl")
+        report(f"Muon's cost, {backbone} of width {width}", times, "plain with Adam", "plain")
 
 
 def sampling(options: Options) -> None:

@@ -18,7 +18,7 @@ SPEC = {
     "kind": "train",
     "dataset": "digits",
     "model": {"width": 32, "conditional": True},
-    "steps": 2000,
+    "steps": 1500,
     "evaluation": {"extractor": "classifier", "samples": 1797},
 }
 GRID = Path("cdlgan-demo.png")

@@ -1,15 +1,12 @@
-# modes.yaml for two CPU cores: a fifth of the steps, and three seeds.
-name: Modes of Stacked MNIST, short runs
+# modes.yaml for two CPU cores, in about an hour: the default recipe, with half the batch, and
+# three seeds. docs/results.md has its table.
+name: Modes of Stacked MNIST, default recipe
 base:
   dataset: stacked:mnist
-  recipe: unrolled
-  steps: 2000
-  evaluation: {extractor: classifier, samples: 25600, every: 500}
-variants:
-  DCGAN: {method: plain}
-  ICR-GAN: {method: icr}
-  CDL-GAN: {method: cdl, options: {siamese: true, chcd_g_weight: 0}}
-  CDL with ChCD on G: {method: cdl}
+  model: {backbone: unrolled}
+  steps: 10000
+  evaluation: {extractor: classifier, samples: 25600, every: 2500}
 vary:
+  method: [cdl, plain, icr]
   model.d_scale: [0.25, 0.5]
-seeds: [0, 1, 2]
+seeds: [10, 11, 12]

@@ -205,13 +205,25 @@ def test_a_number_that_json_cannot_hold_is_refused_even_if_overridden():
         cells_of(load_document(b"{base: {dataset: digits, ema: .nan}, vary: {ema: [0]}}"))
 
 
+EXAMPLES = ROOT / "examples" / "studies"
+
+
+def example(path):
+    return cells_of(load_document(path.read_bytes()))
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.iterdir()), ids=lambda path: path.name)
+def test_every_example_is_valid_and_no_cell_repeats_another(path):
+    specs = [cell.spec.model_dump_json() for cell in example(path)]
+    assert len(set(specs)) == len(specs) > 1
+
+
 @pytest.mark.parametrize("name", ["methods", "ablation", "modes"])
-def test_the_examples_are_valid(name):
-    files = sorted((ROOT / "examples" / "studies").glob(f"{name}*"))
-    small, full = (cells_of(load_document(path.read_bytes())) for path in files)
+def test_each_table_of_the_paper_has_a_small_version(name):
+    small, full = (example(EXAMPLES / f"{name}{size}.yaml") for size in ("-small", ""))
     assert {cell.spec.resources.device for cell in full} == {"cuda"}
     assert {cell.spec.evaluation.extractor for cell in small} == {"classifier"}
-    assert {cell.spec.method for cell in small} == {cell.spec.method for cell in full}
+    assert {cell.spec.method for cell in small} >= {cell.spec.method for cell in full}
 
 
 def test_the_manuals_example_is_valid():

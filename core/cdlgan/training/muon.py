@@ -40,7 +40,7 @@ def orthogonalised(matrix: Tensor) -> Tensor:
             if remaining:
                 gram = factor @ gram @ factor
         assert product is not None
-        return (product @ blocks).flatten(0, 1)
+        return torch.bmm(product, blocks).flatten(0, 1)
 
 
 def suits(weight: Tensor) -> bool:
