@@ -9,4 +9,4 @@ base:
 vary:
   method: [cdl, plain, icr]
   model.d_scale: [0.25, 0.5]
-seeds: [10, 11, 12]
+seeds: [20, 21, 22]

@@ -37,7 +37,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     ),
     "unrolled": {
         "method": "cdl",
-        "options": {"chcd_g_weight": 0, "chcd_pixel_weight": 100},
+        "options": {"chcd_g_weight": 0, "chcd_pixel_weight": 1000},
         "model": {"backbone": "unrolled"},
         "loss": "non-saturating",
         "optimizer": {"g_lr": 1e-4, "d_lr": 2e-4, "betas": (0.5, 0.99)},
@@ -68,19 +68,22 @@ BACKBONES: dict[str, dict[str, Any]] = {
     "mlp": {"width": 8, "latent": 1, "spectral_norm": False},
 }
 
-# Only dcgan's D has small features. ChCD at full scale trains the others to shrink theirs to
-# nothing, and at dcgan's rate their biases silence them.
-_GENTLE = {
+# Sum pooling makes features so large that they need no gain, and that ChCD at full scale trains D
+# to shrink them to nothing. At dcgan's rate, the biases of these deeper networks silence D.
+_RESIDUAL = {
     "model": {"d_gain": 1},
     "options": {"chcd_d_scale": 0.05},
     "optimizer": {"g_lr": 3e-3, "d_lr": 3e-3},
 }
-_BY_BACKBONE: dict[str, dict[str, Any]] = {
-    "sngan": _GENTLE,
-    "adain": _GENTLE,
-    # So small a D sees little, and ChCD on the pixels must do more.
-    "unrolled": merge(_GENTLE, {"options": {"chcd_pixel_weight": 100}}),
+# So small a D sees little. ChCD on the pixels must do more, and a longer average calms its noise.
+_TINY_D = {
+    "model": {"overshoot": 0},
+    "loss": "non-saturating",
+    "options": {"chcd_d_scale": 0.05, "chcd_pixel_weight": 1000},
+    "optimizer": {"g_lr": 6e-3, "d_lr": 6e-3},
+    "ema": 0.999,
 }
+_BY_BACKBONE: dict[str, Any] = {"sngan": _RESIDUAL, "adain": _RESIDUAL, "unrolled": _TINY_D}
 _WITHOUT_MUON = {"optimizer": {"name": "adam", "g_lr": 2e-3, "d_lr": 2e-3}}
 
 
