@@ -58,7 +58,7 @@ def test_each_players_loss_compiles_with_no_graph_break(fields):
 
 def trace(updates):
     """Like a CUDA graph, a trace replays operations on fixed buffers and runs no Python of ours."""
-    return make_fx(lambda: updates())()
+    return torch.no_grad()(make_fx(lambda: updates())().forward)
 
 
 @pytest.mark.parametrize("method", ["cdl", "wgan-gp", "icr"])

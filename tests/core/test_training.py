@@ -273,7 +273,7 @@ def test_a_slow_listener_does_not_hold_up_steps(tmp_path):
 
 def test_a_file_that_cannot_be_written_fails_the_run(tmp_path):
     (tmp_path / "generator.safetensors").mkdir()
-    with pytest.raises(IsADirectoryError):
+    with pytest.raises(OSError, match="Not a plain file"):
         run(tmp_path)
 
 
