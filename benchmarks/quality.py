@@ -23,7 +23,7 @@ NEIGHBOURS = 1000
 
 def finished(client: Client, study: str) -> dict[str, list[Job]]:
     cells = defaultdict(list)
-    for run in client.study(study).runs:
+    for run in client.study(study).jobs:
         if run.outcome == "succeeded":
             cells[run.cell].append(client.job(run.id))
     return cells
