@@ -80,7 +80,7 @@ def neighbours(client: Client, options: argparse.Namespace) -> None:
     trained_on = cdlgan.load_dataset(options.train, subset=NEIGHBOURS)
     if trained_on.info.sha256 != client.dataset(cells["default"][0].spec["dataset"]).sha256:
         raise SystemExit("The study was trained on other images.")
-    held_out = cdlgan.load_dataset(options.held_out, split="test", subset=NEIGHBOURS)
+    held_out = cdlgan.load_dataset(options.held_out, split=options.split, subset=NEIGHBOURS)
     train, unseen = (dataset.take(np.arange(NEIGHBOURS)) for dataset in (trained_on, held_out))
 
     def row(label: str, distances: torch.Tensor, share: str) -> None:
@@ -111,6 +111,7 @@ def main() -> None:
         for argument in ("study", *paths):
             command.add_argument(argument)
         command.set_defaults(run=run)
+    commands.choices["neighbours"].add_argument("--split", help="of the held-out images")
     options = parser.parse_args()
     with Client() as client:
         options.run(client, options)
