@@ -54,12 +54,10 @@ def time_to_quality(client: Client, options: argparse.Namespace) -> None:
     if reached is None:
         return
     data = client.dataset(cells[plain][0].spec["dataset"])
-    contestants = {
-        cell: partial(
-            ours.training, data.resolution, "cpu", 30, channels=data.channels, **cells[cell][0].spec
-        )
-        for cell in ("default", plain)
-    }
+    contestants = {}
+    for cell in ("default", plain):
+        fields = {**cells[cell][0].spec, "steps": 30, "channels": data.channels}
+        contestants[cell] = partial(ours.training, data.resolution, "cpu", **fields)
     times = interleave(contestants, rounds=9)
     cost = statistics.median(np.divide(times["default"], times[plain]))
     print(
