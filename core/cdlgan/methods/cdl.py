@@ -8,14 +8,11 @@ from torch.linalg import vector_norm
 
 from cdlgan.formats.checkpoint import DataShape
 from cdlgan.methods.pixel_chcd import PixelChcd
+from cdlgan.methods.spread import floored_variance
 from cdlgan.methods.term import LossTerm
 from cdlgan.methods.update import Extra, Update
 from cdlgan.specs.methods import ChcdOptions, CocdOptions, TwinOptions
 from cdlgan.specs.train import TrainSpec
-
-# Identical reals have no variance, and frequencies scaled to that would see only noise. So it is
-# taken as at least this share of the fakes' mean squared distance from them.
-VARIANCE_FLOOR = 0.5
 
 
 class SiamesePairs(LossTerm):
@@ -111,7 +108,7 @@ def _total_variance(update: Update, real: Tensor, fake: Tensor) -> Tensor:
     gathered = update.ranks.stack(torch.cat([means, within[:, None]], dim=1))
     offsets = gathered[..., :-1] - gathered[:, 0, :-1].mean(0)
     of_real, of_fake = (gathered[..., -1] + offsets.square().sum(2)).mean(0).unbind()
-    return of_real.maximum(VARIANCE_FLOOR * of_fake).clamp_min(1e-8)
+    return floored_variance(of_real, of_fake)
 
 
 def terms(spec: TrainSpec, shape: DataShape) -> list[LossTerm]:
@@ -123,5 +120,5 @@ def terms(spec: TrainSpec, shape: DataShape) -> list[LossTerm]:
     if isinstance(options, ChcdOptions):
         chosen.append(Chcd(options))
         if options.chcd_pixel_weight:
-            chosen.append(PixelChcd(options.chcd_pixel_weight, VARIANCE_FLOOR))
+            chosen.append(PixelChcd(options.chcd_pixel_weight))
     return chosen

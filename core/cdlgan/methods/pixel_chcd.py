@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from cdlgan.methods.spread import floored_variance
 from cdlgan.methods.term import LossTerm
 from cdlgan.methods.update import Update
 
@@ -25,9 +26,9 @@ class PixelChcd(LossTerm):
 
     name = "pixel_chcd"
 
-    def __init__(self, weight: float, variance_floor: float) -> None:
+    def __init__(self, weight: float) -> None:
         super().__init__()
-        self.weight, self.variance_floor = weight, variance_floor
+        self.weight = weight
 
     def generator_loss(self, update: Update) -> Tensor:
         count, ranks = update.batch_size, update.ranks
@@ -37,8 +38,7 @@ class PixelChcd(LossTerm):
         )
         centre = real.mean(0)
         real, fake, mine = real - centre, fake - centre, mine - centre
-        of_real, of_fake = (part.square().sum() / count for part in (real, fake))
-        variance = of_real.maximum(self.variance_floor * of_fake).clamp_min(1e-8)
+        variance = floored_variance(real.square().sum() / count, fake.square().sum() / count)
 
         def kernel_sums(rows: Tensor, others: Tensor) -> Tensor:
             distances = rows.square().sum(1)[:, None] + others.square().sum(1) - 2 * rows @ others.T

@@ -15,7 +15,7 @@ from cdlgan.networks.winograd import is_eager_float_on_cpu
 
 
 def suits(x: Tensor, weight: Tensor) -> bool:
-    """`weight` is features × thin channels × 4 × 4, in both directions."""
+    """`weight` is features × thin channels × taps, in both directions. The forms take 4×4."""
     return weight.shape[1] <= 8 and is_eager_float_on_cpu(x)
 
 
