@@ -16,6 +16,7 @@ from cdlgan_cli.commands.options import (
     Wait,
     connect,
     destination,
+    out_option,
     save,
     tell_deleted,
     tell_saved,
@@ -176,12 +177,7 @@ def metrics(
     ] = None,
     out: Annotated[
         str | None,
-        Option(
-            "--out",
-            "-o",
-            metavar="PATH",
-            help="The CSV file or a folder/ for it, or TensorBoard's log folder.",
-        ),
+        out_option("The CSV file or a folder/ for it, or TensorBoard's log folder."),
     ] = None,
     as_json: Json = False,
 ) -> None:

@@ -21,6 +21,7 @@ from cdlgan_cli.commands.options import (
     destination,
     ending,
     job_ids,
+    out_option,
 )
 
 if TYPE_CHECKING:
@@ -159,11 +160,8 @@ def export(
     sets: Sets = None,
     out: Annotated[
         str | None,
-        Option(
-            "--out",
-            "-o",
-            metavar="PATH",
-            help="A new or empty folder, or a .safetensors or .onnx file for the generator alone.",
+        out_option(
+            "A new or empty folder, or a .safetensors or .onnx file for the generator alone."
         ),
     ] = None,
     as_json: Json = False,

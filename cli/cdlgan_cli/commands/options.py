@@ -31,6 +31,10 @@ def completing(names: "Callable[[Client], Iterable[str]]") -> Callable[[], list[
     return complete
 
 
+def out_option(help: str) -> object:
+    return Option("--out", "-o", metavar="PATH", help=help)
+
+
 job_ids = completing(lambda client: (job.id for job in client.jobs()))
 
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
@@ -41,10 +45,7 @@ IdempotencyKey = Annotated[
     str | None, Option(help="Sent again with the same key, the spec is not queued twice.")
 ]
 # Text, since a Path would lose the slash that marks a folder.
-Out = Annotated[
-    str | None,
-    Option("--out", "-o", metavar="PATH", help="The file to write, or a folder/ for it."),
-]
+Out = Annotated[str | None, out_option("The file to write, or a folder/ for it.")]
 Sets = Annotated[
     list[str] | None,
     Option("--set", metavar="FIELD=VALUE", help="Any field of the spec. It can be repeated."),
