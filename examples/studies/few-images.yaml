@@ -8,7 +8,7 @@ base:
 variants:
   default: {}
   plain with EMA:
-    {method: plain, augment: [], model: {overshoot: 0, d_gain: 1}, optimizer.name: adam}
+    {method: plain, augment: [], model: &ordinary {overshoot: 0, d_leak: 0.2, d_gain: 1}, optimizer.name: adam}
   plain:
-    {method: plain, augment: [], model: {overshoot: 0, d_gain: 1}, optimizer.name: adam, ema: null}
+    {method: plain, augment: [], model: *ordinary, optimizer.name: adam, ema: null}
 seeds: [10, 11, 12]

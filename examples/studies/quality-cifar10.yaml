@@ -8,14 +8,14 @@ base:
   evaluation: {extractor: "timm:resnet18", samples: 1000, reference_samples: 5000, every: null}
 variants:
   default: {}
-  default, first steps: {steps: 300, evaluation.every: 100}
+  default, first steps: {steps: 200, evaluation.every: 50}
   default without CDL: {method: plain}
   first default:
     optimizer.name: adam
-    model: {overshoot: 0, d_gain: 1}
+    model: &ordinary {overshoot: 0, d_leak: 0.2, d_gain: 1}
     options: {chcd_g_weight: 10, chcd_pixel_weight: 0}
   plain 2e-3 with EMA:
-    {method: plain, model: {overshoot: 0, d_gain: 1}, optimizer.name: adam}
+    {method: plain, model: *ordinary, optimizer.name: adam}
   plain 2e-3:
-    {method: plain, model: {overshoot: 0, d_gain: 1}, optimizer.name: adam, ema: null}
+    {method: plain, model: *ordinary, optimizer.name: adam, ema: null}
 seeds: [10, 11, 12]

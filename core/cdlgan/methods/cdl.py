@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.linalg import vector_norm
 
 from cdlgan.formats.checkpoint import DataShape
+from cdlgan.methods.density import Density
 from cdlgan.methods.pixel_chcd import PixelChcd
 from cdlgan.methods.spread import floored_variance
 from cdlgan.methods.term import LossTerm
@@ -121,4 +122,6 @@ def terms(spec: TrainSpec, shape: DataShape) -> list[LossTerm]:
         chosen.append(Chcd(options))
         if options.chcd_pixel_weight:
             chosen.append(PixelChcd(options.chcd_pixel_weight))
+        if options.density_weight:
+            chosen.append(Density(options.density_weight))
     return chosen

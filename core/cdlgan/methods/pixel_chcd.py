@@ -2,19 +2,18 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from cdlgan.methods.spread import floored_variance
 from cdlgan.methods.term import LossTerm
+from cdlgan.methods.thumbnails import thumbnails
 from cdlgan.methods.update import Update
 
-SIDE = 16
 # t ~ N(0, SCALE²·I/s²), where s² is the total variance of the small real images.
 SCALE = 2
 
 
 def _small(images: Tensor) -> Tensor:
-    return F.avg_pool2d(images, max(1, images.shape[-1] // SIDE)).movedim(1, -1).flatten(1)
+    return thumbnails(images).movedim(1, -1).flatten(1)
 
 
 class PixelChcd(LossTerm):

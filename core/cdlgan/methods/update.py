@@ -35,6 +35,8 @@ class Arena:
     draws: Draws
     ranks: Ranks
     bfloat16: bool
+    augmented_share: Tensor | None = None
+    """The chance that an image is augmented, if not certain. A tensor, for a replayed graph."""
 
 
 class Update:
@@ -126,7 +128,11 @@ class Update:
         chances = self.draw_per_sample(
             f"augment {self._augmentations}", len(names), 3, fill=uniform
         )
-        return augmented(images, names, chances)
+        changed = augmented(images, names, chances)
+        if (share := self._arena.augmented_share) is None:
+            return changed
+        lots = self.draw_per_sample(f"augmented {self._augmentations}", 1, 1, 1, fill=uniform)
+        return changed.movedim(1, -1).where(lots < share, images.movedim(1, -1)).movedim(-1, 1)
 
     def _autocast(self) -> torch.autocast:
         # Its cache of cast weights would go stale inside a CUDA graph.

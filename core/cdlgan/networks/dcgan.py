@@ -31,5 +31,6 @@ def discriminator(model: ModelSpec, shape: DataShape, outputs: int) -> Discrimin
     channels = scaled(widening(width_of(model), doublings(shape.resolution)), model)
     layers: list[nn.Module] = []
     for pair in pairwise([shape.channels, *channels]):
-        layers += [StridedConv(*pair, 4, spectral=model.spectral_norm), nn.LeakyReLU(0.2, True)]
+        layers.append(StridedConv(*pair, 4, spectral=model.spectral_norm))
+        layers.append(nn.LeakyReLU(model.d_leak, True))
     return Discriminator([*layers, Flatten()], 16 * channels[-1], outputs, model, shape)

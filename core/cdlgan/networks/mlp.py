@@ -46,7 +46,7 @@ def discriminator(model: ModelSpec, shape: DataShape, outputs: int) -> Discrimin
     [hidden] = scaled([width_of(model)], model)
     first = _kinked(torch.full((hidden,), 8.0), 2, spectral=model.spectral_norm)
     network = Discriminator(
-        [nn.Flatten(), first, nn.LeakyReLU(SLOPE)], hidden, outputs, model, shape
+        [nn.Flatten(), first, nn.LeakyReLU(model.d_leak)], hidden, outputs, model, shape
     )
     network.head.weight.data /= 100
     return network

@@ -48,11 +48,11 @@ def discriminator(model: ModelSpec, shape: DataShape, outputs: int) -> Discrimin
         Residual(
             *pair,
             "down" if level < pooled else None,
+            slope=model.d_leak,
             spectral=model.spectral_norm,
             reads_image=level == 0,
         )
         for level, pair in enumerate(pairwise([shape.channels, *channels]))
     ]
-    return Discriminator(
-        [*blocks, nn.ReLU(inplace=True), SumPool()], channels[-1], outputs, model, shape
-    )
+    body = [*blocks, nn.LeakyReLU(model.d_leak, True), SumPool()]
+    return Discriminator(body, channels[-1], outputs, model, shape)

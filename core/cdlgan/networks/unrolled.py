@@ -34,5 +34,5 @@ def discriminator(model: ModelSpec, shape: DataShape, outputs: int) -> Discrimin
         )
         if model.d_batch_norm:
             layers.append(nn.BatchNorm2d(pair[1]))
-        layers.append(nn.LeakyReLU(0.3, True))
+        layers.append(nn.LeakyReLU(model.d_leak, True))
     return Discriminator([*layers, Flatten()], 16 * channels[-1], outputs, model, shape)

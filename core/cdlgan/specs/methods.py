@@ -49,6 +49,8 @@ class ChcdOptions(TwinOptions):
     """Multiplies G's frequencies."""
     chcd_pixel_weight: Weight = 0
     """The weight in G's loss of ChCD on the pixels of 16 px copies of the images."""
+    density_weight: Weight = 0
+    """The weight in G's loss of the log ratio of the fakes' kernel density to the reals'."""
 
 
 class CdlOptions(CocdOptions, ChcdOptions):

@@ -82,6 +82,8 @@ class ModelSpec(Spec):
     """BatchNorm in D. Only `unrolled` has it."""
     d_scale: Number = Field(default=1, gt=0, le=4)
     """Multiplies D's channel counts: K in the Stacked MNIST experiments."""
+    d_leak: Number = Field(ge=0, lt=1)
+    """The slope of D's ReLUs below zero."""
     d_gain: Number = Field(default=1, gt=0, le=1000)
     """Multiplies D's verdict under spectral norm, which otherwise caps its slope at about 1."""
     overshoot: Number = Field(default=0, ge=0, le=1)
@@ -120,6 +122,8 @@ class OptimizerSpec(Spec):
     """Adam's betas."""
     momentum: Beta = 0.5
     """Muon's momentum."""
+    smoothing: Number = Field(default=0, ge=0, le=0.25)
+    """The share of Muon's step that each tap of an inner convolution passes to each neighbour."""
     decay: Annotated[Literal["none", "linear"], Spelled] = "none"
     """`linear` takes both learning rates to zero over the run."""
 
@@ -145,6 +149,8 @@ class TrainSpec(Spec):
     """γ of the R2 penalty, on D's slope at the fakes."""
     augment: Augmentations | Literal["auto"] = ()
     """Differentiable changes to all that D sees. `auto` chooses by the number of images."""
+    augment_ramp: Number = Field(default=0, ge=0, le=10**6)
+    """The share of images changed rises from none to all over so many passes through the data."""
     fine_tune: JobId | None = None
     """A job with the same `model`, whose newest checkpoint gives the first weights."""
     model: ModelSpec

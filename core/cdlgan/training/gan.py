@@ -114,7 +114,9 @@ class Gan(nn.Module):
         }
         self.batches = Batches(images, spec, ranks)
         draws = Draws(spec.seed, ranks.device)
-        self.arena = Arena(spec, self.generator, self.discriminator, draws, ranks, bfloat16)
+        self._ramp_steps = spec.augment_ramp * images.info.images / (spec.batch_size * spec.d_steps)
+        share = torch.zeros((), device=ranks.device) if self._ramp_steps else None
+        self.arena = Arena(spec, self.generator, self.discriminator, draws, ranks, bfloat16, share)
 
     def step(self, step: int, updates: Callable[[], Losses] | None = None) -> Losses:
         """Takes the step after `step` finished ones. `updates` may replay a capture of them."""
@@ -122,6 +124,8 @@ class Gan(nn.Module):
         remaining = 1 - step / self.spec.steps if optimizer.decay == "linear" else 1
         self.d_optimizer.learning_rate.fill_(optimizer.d_lr * remaining)
         self.g_optimizer.learning_rate.fill_(optimizer.g_lr * remaining)
+        if self.arena.augmented_share is not None:
+            self.arena.augmented_share.fill_(min(1, step / self._ramp_steps))
         self.batches.move_to(step)
         self.arena.draws.move_to(step)
         losses = (updates or self.updates)()

@@ -16,6 +16,7 @@ _A, _B, _C = 3.4445, -4.775, 2.0315
 _ITERATIONS = 5
 # Larger matrices are done so many rows at a time, which keeps the cost in step with their size.
 BLOCK = 64
+_IMAGE_CHANNELS = 3
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
@@ -47,11 +48,35 @@ def suits(weight: Tensor) -> bool:
     return weight.ndim > 1 and len(weight) > 1
 
 
-def step(weight: Tensor, gradient: Tensor, mean: Tensor, rate: Tensor, momentum: float) -> None:
+def blur_for(weight: Tensor, share: float) -> Tensor | None:
+    """A taps × taps matrix that smooths a kernel's step, and keeps the RMS of a random one.
+
+    Smooth kernels give G no chequerboard to unlearn, and D none to dwell on. Layers that touch the
+    image get none, since they must learn its finest detail.
+    """
+    side = weight.shape[-1]
+    if not share or weight.ndim != 4 or side == 1 or min(weight.shape[:2]) <= _IMAGE_CHANNELS:
+        return None
+    apart = (torch.arange(side)[:, None] - torch.arange(side)).abs()
+    along = (1 - 2 * share) * (apart == 0) + share * (apart == 1)
+    return (torch.kron(along, along) * side / along.square().sum()).to(weight)
+
+
+def step(
+    weight: Tensor,
+    gradient: Tensor,
+    mean: Tensor,
+    blur: Tensor | None,
+    rate: Tensor,
+    momentum: float,
+) -> None:
     """With Nesterov's momentum. Values move by about `rate`, in RMS, as they do under Adam."""
     ahead = gradient.lerp(mean.lerp_(gradient, 1 - momentum), momentum)
     # The order of columns changes nothing, and this one needs no copy.
     matrix = ahead.movedim(1, -1).flatten(1)
     values = weight.movedim(1, -1)
     length = -math.sqrt(max(matrix.shape))
-    values.addcmul_(orthogonalised(matrix).reshape(values.shape), rate, value=length)
+    direction = orthogonalised(matrix)
+    if blur is not None:
+        direction = blur @ direction.reshape(len(weight), len(blur), -1)
+    values.addcmul_(direction.reshape(values.shape), rate, value=length)

@@ -20,19 +20,23 @@ class _Moments(nn.Module):
     mean: Tensor
     square: Tensor
     steps: Tensor
+    blur: Tensor | None
 
-    def __init__(self, parameter: Tensor) -> None:
+    def __init__(self, parameter: Tensor, smoothing: float) -> None:
         super().__init__()
         self.register_buffer("mean", torch.zeros_like(parameter))
         self.register_buffer("square", torch.zeros_like(parameter))
         self.register_buffer("steps", torch.zeros((), device=parameter.device))
+        self.register_buffer("blur", muon.blur_for(parameter, smoothing), persistent=False)
 
 
 class Optimizer(nn.Module):
     def __init__(self, parameters: Mapping[str, nn.Parameter], spec: OptimizerSpec) -> None:
         super().__init__()
         self.spec = spec
-        self.trained = [(parameter, _Moments(parameter)) for parameter in parameters.values()]
+        self.trained = [
+            (weight, _Moments(weight, spec.smoothing)) for weight in parameters.values()
+        ]
         for name, (_, moments) in zip(parameters, self.trained, strict=True):
             self.add_module(name.replace(".", "/"), moments)
         # A tensor, so that a replayed graph sees it change.
@@ -51,7 +55,7 @@ class Optimizer(nn.Module):
             if gradient is None:
                 continue
             if self.spec.name == "muon" and muon.suits(weight):
-                muon.step(weight, gradient, moments.mean, rate, self.spec.momentum)
+                muon.step(weight, gradient, moments.mean, moments.blur, rate, self.spec.momentum)
             else:
                 used.append((weight, gradient, moments))
         weights: list[Tensor] = [weight for weight, _, _ in used]
