@@ -1,7 +1,8 @@
 # How many of 1,000 modes survive a discriminator of a quarter the size?
 kind: train
 dataset: stacked:mnist
-recipe: unrolled
+steps: 10000
 method: cdl
 model:
+  backbone: unrolled
   d_scale: 0.25

@@ -20,6 +20,8 @@ EVERY_OPTION = {
     "r1": 1,
     "r2": 1,
     "augment": ["colour", "translation", "cutout"],
+    "augment_ramp": 0.5,
+    "options": {"density_weight": 1},
 }
 
 

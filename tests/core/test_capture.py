@@ -61,9 +61,17 @@ def trace(updates):
     return torch.no_grad()(make_fx(lambda: updates())().forward)
 
 
-@pytest.mark.parametrize("method", ["cdl", "wgan-gp", "icr"])
-def test_a_replayed_step_is_the_eager_step(method):
-    eager, replayed = (tiny_gan(method=method, optimizer={"decay": "linear"}) for _ in range(2))
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"augment_ramp": 0.5, "options": {"density_weight": 1}},
+        {"method": "wgan-gp"},
+        {"method": "icr"},
+    ],
+    ids=str,
+)
+def test_a_replayed_step_is_the_eager_step(fields):
+    eager, replayed = (tiny_gan(**fields, optimizer={"decay": "linear"}) for _ in range(2))
     replay = verified_replay(replayed, 0, trace)
     for step in range(3):
         eager.step(step)

@@ -185,6 +185,47 @@ def test_chcd_on_pixels_has_the_gradient_of_its_value():
     assert torch.autograd.gradcheck(loss, fake, fast_mode=True)
 
 
+def log_density_ratio(real, fake):
+    """Both are parts × N × pixels."""
+    from_centre = (((x - real.mean(1, keepdims=True)) ** 2).sum(2).mean() for x in (real, fake))
+    spread = max(next(from_centre), 0.5 * next(from_centre))
+    ratios = []
+    for reals, fakes in zip(real, fake, strict=True):
+        for index, x in enumerate(fakes):
+            of_fakes, of_reals = (
+                np.exp(-8 * ((x - others) ** 2).sum(1) / spread).mean()
+                for others in (np.delete(fakes, index, 0), reals)
+            )
+            ratios.append(np.log(of_fakes / of_reals))
+    return np.mean(ratios)
+
+
+def test_density_compares_whole_images_and_each_channels_quarters():
+    c = Case("g", method="chcd", options={"density_weight": 7})
+    shifts = (c.drawn("quarters", 2, fill=uniform) * SIDE / 2).astype(int)
+
+    def quarters(x):
+        x = np.roll(x.reshape(N, 3, SIDE, SIDE), -shifts, (2, 3))
+        parts = [part for half in np.split(x, 2, 2) for part in np.split(half, 2, 3)]
+        return np.concatenate(parts, 1).reshape(N, 12, -1).swapaxes(0, 1)
+
+    wholes = log_density_ratio(c.real[None], c.fake[None])
+    c.check("g_density", 7 * (wholes + log_density_ratio(quarters(c.real), quarters(c.fake))))
+
+
+def test_density_alone_spreads_collapsed_fakes_over_the_reals():
+    greys = torch.linspace(-0.6, 0.6, N)
+    c = Case("g", greys.view(N, 1, 1, 1).expand(N, 3, SIDE, SIDE), options={"density_weight": 1})
+    levels = torch.linspace(0.5, 0.51, N).requires_grad_()
+    optimizer = torch.optim.SGD([levels], 0.03)
+    for _ in range(100):
+        c.update.fake = levels.view(N, 1, 1, 1).expand_as(c.update.real)
+        optimizer.zero_grad()
+        c.terms[-1].generator_loss(c.update).backward()
+        optimizer.step()
+    assert (levels.sort().values - greys).abs().max() < 0.2
+
+
 def penalty(c):
     share = c.drawn("between", N, 1, 1, 1, fill=uniform).reshape(N, 1)
     between = (1 - share) * c.real + share * c.fake

@@ -72,8 +72,15 @@ def test_only_small_sets_of_pictures_are_augmented_unasked():
 def test_a_stored_spec_takes_nothing_from_a_later_recipe():
     stored = train().model_dump(mode="json")
     del stored["model"]["overshoot"], stored["options"]["chcd_pixel_weight"]
+    del stored["model"]["d_leak"], stored["optimizer"]["smoothing"], stored["augment_ramp"]
     spec = stored_training(stored)
     assert (spec.model.overshoot, spec.options.chcd_pixel_weight) == (0, 0)
+    assert (spec.model.d_leak, spec.optimizer.smoothing, spec.augment_ramp) == (0.2, 0, 0)
+
+
+def test_augmentation_that_is_asked_for_starts_at_once():
+    assert train().augment_ramp == train(augment="Auto").augment_ramp > 0
+    assert train(augment=["cutout"]).augment_ramp == 0
 
 
 def test_only_a_named_extractor_is_required():

@@ -6,6 +6,7 @@ import threading
 
 import numpy as np
 import pytest
+import scipy.ndimage
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -30,7 +31,7 @@ from tests.core.helpers import EVERY_OPTION, ROOT, noise, of_type, run, tiny_gan
 def test_a_step_equals_the_textbook_loop():
     gan = tiny_gan(
         method="plain",
-        model={"spectral_norm": False, "overshoot": 0},
+        model={"spectral_norm": False, "overshoot": 0, "d_leak": 0.2},
         optimizer={"g_lr": 1e-3, "d_lr": 1e-3},
         augment=[],
     )
@@ -108,6 +109,43 @@ def test_muon_equals_torch_optim():
         reference.step()
     assert (ours.flatten(1) - theirs).norm() < 0.04 * (ours - start).norm()
     torch.testing.assert_close(bias.detach(), torch.full((6,), -0.05))
+
+
+@given(
+    share=st.floats(0.01, 0.25),
+    side=st.sampled_from([1, 3, 4]),
+    inputs=st.integers(1, 6),
+    outputs=st.integers(2, 6),
+)
+def test_smoothing_blurs_the_step_of_inner_convolutions(share, side, inputs, outputs):
+    torch.manual_seed(0)
+    gradient, steps = torch.randn(outputs, inputs, side, side), []
+    for smoothing in (0, share):
+        weight = torch.nn.Parameter(torch.zeros_like(gradient, memory_format=torch.channels_last))
+        weight.grad = gradient
+        optimizer = Optimizer(
+            {"w": weight}, tiny_spec(optimizer={"smoothing": smoothing}).optimizer
+        )
+        optimizer.learning_rate.fill_(1)
+        optimizer.step()
+        steps.append(weight.detach().numpy())
+    wanted, found = steps
+    if min(inputs, outputs) > 3:
+        taps = np.array([share, 1 - 2 * share, share])
+        taps /= np.sqrt(taps[1] ** 2 + 2 * share**2 * (side - 1) / side)
+        for axis in (2, 3):
+            wanted = scipy.ndimage.convolve1d(wanted, taps, axis, mode="constant")
+    np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize(("step", "share"), [(0, 0), (1, 0.25), (3, 0.75), (4, 1), (900, 1)])
+def test_augmentation_comes_in_over_its_ramp(step, share):
+    gan = tiny_gan(noise(400), augment=["colour"], augment_ramp=2, batch_size=200, steps=1000)
+    seen = []
+    gan.discriminator.register_forward_pre_hook(lambda _, given: seen.append(given[0][:200]))
+    gan.step(step)
+    changed = (seen[0] != from_pixels(gan.batches.pixels[0])).flatten(1).any(1)
+    assert changed.double().mean() == pytest.approx(share, abs=0.1 if 0 < share < 1 else 0)
 
 
 def test_average_and_linear_decay():

@@ -48,7 +48,7 @@ class Density(LossTerm):
     """Each fake moves towards the reals nearest to it, and away from the other fakes.
 
     ChCD's pull fades with distance, so it cannot use a narrow kernel. A logarithm's pull does not.
-    A batch holds no near match for a whole image, but does for its parts, so those are compared too.
+    A batch holds nearer matches for an image's parts than for the whole, so both are compared.
     """
 
     name = "density"
