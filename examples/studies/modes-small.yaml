@@ -1,5 +1,5 @@
 # modes.yaml for two CPU cores, in about 25 minutes a seed: the default recipe, with half the
-# batch. docs/results.md has the table of its first seed.
+# batch. docs/results.md has its table.
 name: Modes of Stacked MNIST, default recipe
 base:
   dataset: stacked:mnist

@@ -16,8 +16,8 @@ variants:
   DCGAN: {method: plain}
   ICR-GAN: {method: icr}
   # As in the paper recipe: full Siamese pairs, and ChCD on D alone.
-  CDL-GAN: {method: cdl, options: {siamese: true, density_weight: 0}}
-  CDL with the density term: {method: cdl}
+  CDL-GAN: {method: cdl, options: {siamese: true, chcd_pixel_weight: 0}}
+  CDL with ChCD on pixels: {method: cdl}
 vary:
   model.d_scale: [0.25, 0.5]
 seeds: [0, 1, 2, 3, 4]

@@ -37,7 +37,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     ),
     "unrolled": {
         "method": "cdl",
-        "options": {"chcd_g_weight": 0, "density_weight": 30},
+        "options": {"chcd_g_weight": 0, "chcd_pixel_weight": 1000},
         "model": {"backbone": "unrolled"},
         "loss": "non-saturating",
         "optimizer": {"g_lr": 1e-4, "d_lr": 2e-4, "betas": (0.5, 0.99)},
