@@ -315,6 +315,8 @@ class Worker(View):
     """Whether it has Apple's GPU."""
     draining: bool
     """It is handing back its jobs, and takes no more."""
+    trouble: str | None = None
+    """What is wrong with its machine, such as a full disk. It takes no jobs until that passes."""
     leases: list[Lease] = []
     """What it is running."""
     started_at: datetime

@@ -163,6 +163,8 @@ class Worker(Base):
     """UUIDs, so that two workers on one machine cannot both hand out a GPU."""
     mps: Mapped[bool]
     draining: Mapped[bool] = mapped_column(default=False)
+    trouble: Mapped[str | None]
+    """What is wrong with its machine. It takes no jobs until that is mended."""
     started_at: Mapped[float] = mapped_column(default=NOW)
     expires_at: Mapped[float]
     """The end of all its leases, unless it renews them."""

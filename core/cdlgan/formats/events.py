@@ -51,6 +51,8 @@ class ScoreReport(BaseModel):
     scores: dict[str, FiniteFloat]
     extractor: str
     extractor_sha256: str | None
+    reference: str | None = None
+    """The name that the reference had when it was scored against, if it is known."""
     reference_sha256: str
     samples: int
     reference_samples: int

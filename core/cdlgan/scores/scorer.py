@@ -119,6 +119,7 @@ class Scorer:
             scores=scores,
             extractor=self.scoring.extractor,
             extractor_sha256=self.extractor.sha256,
+            reference=self.scoring.reference,
             reference_sha256=self.setting.reference.info.sha256,
             samples=source.count,
             reference_samples=self._reference_count,
@@ -201,6 +202,7 @@ def training_scorer(
     if evaluation is None:
         return None
     name, stored = evaluation.reference or spec.dataset, stored_behind(reference).info
+    evaluation = evaluation.model_copy(update={"reference": name})
     check_scoring(evaluation, name, stored, "evaluation.")
     if not (obstacle := too_few_to_score(name, stored)):
         try:
