@@ -1,8 +1,20 @@
-"""How many cores this process may use."""
+"""How much of the CPU this process may use."""
 
 import os
-import sys
+
+import joblib
+import psutil
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    """Logical cores, within the process's affinity and its container's CPU quota."""
+    return int(joblib.cpu_count())
+
+
+def usable_threads() -> int:
+    """For torch: OMP_NUM_THREADS, or else one for each physical core that may be used."""
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        return max(1, int(asked))
+    # Under a quota, joblib's own count of physical cores gives the quota, even if that is more.
+    cores = usable_cores()
+    return min(cores, int(psutil.cpu_count(logical=False) or cores))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import psutil
 from sqlalchemy import make_url
 
-from cdlgan.cores import usable_cores
+from cdlgan.cores import usable_cores, usable_threads
 from cdlgan_store.errors import SetupError
 from cdlgan_store.settings import Settings
 
@@ -46,13 +46,6 @@ class Hardware:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         names = visible.split(",") if visible else map(str, range(len(uuids)))
         return cls(usable_cores(), usable_threads(), dict(zip(uuids, names, strict=False)), mps)
-
-
-def usable_threads() -> int:
-    """As torch would choose: OMP_NUM_THREADS, or else one for each physical core."""
-    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
-        return max(1, int(asked))
-    return min(usable_cores(), psutil.cpu_count(logical=False) or usable_cores())
 
 
 def own_address(settings: Settings) -> str:
