@@ -29,8 +29,7 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _SIDEWAYS, _MIRRORS_X, _MIRRORS_Y = (5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8)
-# A PNG names its clear colour at its own depth, while Pillow gives 8-bit pixels.
-_CLEAR_TO_8_BITS = {"L;2": 85, "L;4": 17}
+_PNG_DEPTH_AT, _PNG_CLEAR_RGB = 24, b"\0\0\0\x06tRNS"
 
 
 class NotAPicture(Unreadable):
@@ -159,11 +158,11 @@ def _png_pixels(image: Any, data: bytes) -> Image.Image:
     Image.open(io.BytesIO(data), formats=["PNG"]).verify()
     if image.info.get("default_image") and image.n_frames > 1:
         image.seek(1)
-    depth, clear = image.tile[0].args, image.info.get("transparency")
-    if clear is not None and depth in _CLEAR_TO_8_BITS:
-        image.info["transparency"] = clear * _CLEAR_TO_8_BITS[depth]
-    elif clear is not None and depth == "RGB;16B":
-        image.info["transparency"] = tuple(level >> 8 for level in clear)
+    if data[_PNG_DEPTH_AT] == 16 and image.mode == "RGB" and "transparency" in image.info:
+        # Pillow keeps each pixel's high bytes. Taking the clear colour's from the file is right
+        # whether or not Pillow narrows that too.
+        at = data.index(_PNG_CLEAR_RGB) + len(_PNG_CLEAR_RGB)
+        image.info["transparency"] = tuple(data[at : at + 6 : 2])
     return image  # type: ignore[no-any-return]
 
 
