@@ -3,6 +3,7 @@
 import hashlib
 import os
 import pickle
+import socket
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -51,6 +52,7 @@ def test_the_gaussian_is_fixed_and_normal(load, tmp_path):
     draws = everything(dataset)
     assert (draws.shape, draws.dtype) == ((100_000, 1, 1, 1), np.float32)
     assert kstest(draws.ravel(), "norm").pvalue > 0.05
+    assert dataset.is_intact()
     assert build_built_in("gaussian-1d", tmp_path / "again").sha256 == dataset.info.sha256
 
 
@@ -128,6 +130,15 @@ def test_a_failed_download_gives_the_mend(mirror, tmp_path, name):
     assert names_in(tmp_path / "sets") == []
 
 
+def test_a_silent_server_is_given_up(mirror, tmp_path, monkeypatch):
+    monkeypatch.setattr("cdlgan.data.built_in.DOWNLOAD_SILENCE_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/"
+        monkeypatch.setattr("torchvision.datasets.MNIST.mirrors", [url])
+        with pytest.raises(DatasetError, match="timed out"):
+            build_built_in("mnist", tmp_path / "mnist")
+
+
 def test_the_cache_is_used_and_never_stale(load, tmp_path):
     first, second = noise(2, 16, 16, 3)
     file = write(tmp_path / "photos", {"a.bmp": encoded(first, "BMP")}) / "a.bmp"
@@ -141,6 +152,35 @@ def test_the_cache_is_used_and_never_stale(load, tmp_path):
     write(file.parent, {"b.png": encoded(first)})
     assert same_images(load(file.parent), [first, second])
     assert load(file.parent, resolution=32).info.resolution == 32
+
+
+def zero_the_end(file):
+    file.write_bytes(file.read_bytes()[:-16] + bytes(16))
+
+
+@pytest.mark.parametrize("file", ["images-00000.npy", "labels.npy", "dataset.json"])
+@pytest.mark.parametrize("damage", [os.unlink, partial(os.truncate, length=40), zero_the_end])
+def test_a_damaged_cache_entry_is_rebuilt(load, tmp_path, file, damage):
+    images = noise(3, 16, 16, 3)
+    load(images, labels=[0, 1, 2])
+    damage(next(tmp_path.glob(f"cache/datasets/*/{file}")))
+    assert labelled(load(images, labels=[0, 1, 2])) == pairs(images, "012")
+
+
+def test_the_cache_drops_what_was_used_least_recently(load, tmp_path, monkeypatch):
+    def held():
+        return {Dataset.open(entry).info.sha256 for entry in tmp_path.glob("cache/datasets/*")}
+
+    a, b, c = noise(3, 20, 16, 16, 3)
+    monkeypatch.setattr("cdlgan.data.cache.MAX_CACHE_BYTES", 2.5 * a.nbytes)
+    first, dropped = load(a), load(b)
+    for entry in tmp_path.glob("cache/datasets/*"):
+        os.utime(entry, (0, 0))
+    load(a)
+    assert {first.info.sha256, load(c).info.sha256} == held()
+    assert same_images(dropped, b)
+    monkeypatch.setattr("cdlgan.data.cache.MAX_CACHE_BYTES", 1)
+    assert {load(b).info.sha256} == held()
 
 
 def test_an_array(load):
@@ -159,8 +199,11 @@ def test_a_stored_folder_opens_as_it_is_or_is_imported_again(load, tmp_path):
     assert labelled(fewer) == labelled(load("digits", subset=50))
 
 
-def test_a_damaged_stored_folder_is_refused(tmp_path):
+def test_a_damaged_stored_folder_is_refused(load, tmp_path):
     build_built_in("digits", tmp_path / "stored")
+    zero_the_end(tmp_path / "stored/images-00000.npy")
+    with pytest.raises(DatasetError, match="no longer has its hash"):
+        load(tmp_path / "stored")
     np.save(tmp_path / "stored/labels.npy", np.arange(5))
     with pytest.raises(DatasetError, match="not a whole dataset"):
         Dataset.open(tmp_path / "stored")

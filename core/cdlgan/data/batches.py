@@ -13,6 +13,7 @@ from cdlgan.data.colours import scaled
 from cdlgan.data.framing import Framing
 from cdlgan.data.limits import Unreadable
 from cdlgan.data.members import THE_FILE, Member, Reader, reading, row_name
+from cdlgan.formats.digests import fewest_channels
 
 T = TypeVar("T")
 
@@ -32,9 +33,7 @@ class Decoded:
     skipped: list[tuple[str, str]] = field(default_factory=list)
 
     def add(self, pixels: Any, place: tuple[str, ...]) -> None:
-        data, channels = pixels.tobytes(), pixels.shape[2]
-        if channels == 3 and data[0] == data[1] and data[::3] == data[1::3] == data[2::3]:
-            data, channels = data[::3], 1
+        data, channels = fewest_channels(pixels)
         digest = hashlib.sha256(data).digest()
         self.piles.setdefault(digest[0] * PILES // 256, bytearray()).extend(data)
         self.digests += digest

@@ -1,26 +1,27 @@
 """The datasets that need no import."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import hashlib
 from http.client import HTTPException
 from importlib.util import find_spec
 from pathlib import Path
-from threading import Event, Thread
 from typing import Any
+from urllib.request import urlopen
 
 import numpy as np
 
 from cdlgan.data.importer import import_dataset
 from cdlgan.data.workspace import Workspace, hidden_folder
-from cdlgan.data.writer import publishing, refuse_to_overwrite, shape_hash
+from cdlgan.data.writer import publishing, refuse_to_overwrite
 from cdlgan.errors import DatasetError
 from cdlgan.formats.dataset import DatasetInfo
+from cdlgan.formats.digests import shape_hash
 from cdlgan.formats.events import EventSink, ignore
 from cdlgan.specs.base import suggestion
 from cdlgan.specs.imports import ImportOptions
 from cdlgan.specs.names import BUILT_IN_DATASETS, GAUSSIAN
 
 GAUSSIAN_DRAWS = 100_000
+DOWNLOAD_SILENCE_SECONDS = 60.0
 _TORCHVISION_CLASSES = {"mnist": "MNIST", "fashion-mnist": "FashionMNIST", "cifar10": "CIFAR10"}
 
 
@@ -78,11 +79,21 @@ def _digits() -> tuple[Any, Any]:
 
 
 def _fetch(name: str, split: str | None, workspace: Workspace) -> dict[str, tuple[Any, Any]]:
-    def download(train: bool) -> tuple[Any, Any]:
-        from torchvision import datasets
+    """torchvision knows the addresses and the formats, but its own downloads never time out."""
+    from torchvision import datasets
 
-        kind = getattr(datasets, _TORCHVISION_CLASSES[name])
-        fetched = kind(workspace.folder, train=train, download=True)
+    kind = getattr(datasets, _TORCHVISION_CLASSES[name])
+    if name == "cifar10":
+        folder, files = workspace.folder, [([kind.url], kind.tgz_md5)]
+    else:
+        folder = workspace.folder / kind.__name__ / "raw"
+        files = [([mirror + file for mirror in kind.mirrors], md5) for file, md5 in kind.resources]
+    folder.mkdir(parents=True, exist_ok=True)
+    for urls, md5 in files:
+        datasets.utils.extract_archive(_download(name, urls, md5, folder, workspace))
+
+    def read(train: bool) -> tuple[Any, Any]:
+        fetched = kind(workspace.folder, train=train)
         # Classes are ordered by name, so the number keeps Fashion-MNIST's own order.
         names = {
             "fashion-mnist": [f"{label} {text}" for label, text in enumerate(fetched.classes)],
@@ -91,34 +102,26 @@ def _fetch(name: str, split: str | None, workspace: Workspace) -> dict[str, tupl
         return np.asarray(fetched.data), np.asarray(names)[np.asarray(fetched.targets)]
 
     parts = ["train"] if split in (None, "train") else ["train", "test"]
-    try:
-        with _reporting_bytes(workspace):
-            return {part: download(part == "train") for part in parts}
-    except (OSError, RuntimeError, HTTPException, EOFError) as error:
-        cause = str(error).strip().rpartition("\n")[2]
-        raise DatasetError(
-            f"{name} could not be downloaded ({cause}). Check the network, or get the files "
-            f"another way and add them: cdlgan datasets add {name} PATH"
-        ) from error
+    return {part: read(part == "train") for part in parts}
 
 
-@contextmanager
-def _reporting_bytes(workspace: Workspace) -> Iterator[None]:
-    """torchvision has no hook for progress, so the folder is watched. A stall reports nothing."""
-    finished = Event()
-
-    def watch() -> None:
-        seen = 0
-        while not finished.wait(0.25):
-            size = sum(path.stat().st_size for path in workspace.folder.rglob("*"))
-            if size != seen:
-                seen = size
-                workspace.working("downloading", size, size)
-
-    watcher = Thread(target=watch, daemon=True)
-    watcher.start()
-    try:
-        yield
-    finally:
-        finished.set()
-        watcher.join()
+def _download(name: str, urls: list[str], md5: str, folder: Path, workspace: Workspace) -> Path:
+    """From the first of `urls` that gives the right bytes."""
+    for url in urls:
+        path, digest = folder / url.rpartition("/")[2], hashlib.md5(usedforsecurity=False)
+        try:
+            with urlopen(url, timeout=DOWNLOAD_SILENCE_SECONDS) as reply, path.open("wb") as file:
+                while chunk := reply.read1(2**20):
+                    file.write(chunk)
+                    digest.update(chunk)
+                    workspace.working("downloading", file.tell(), file.tell())
+        except (OSError, HTTPException) as error:
+            cause = str(error)
+            continue
+        if digest.hexdigest() == md5:
+            return path
+        cause = f"{path.name} came with the wrong checksum"
+    raise DatasetError(
+        f"{name} could not be downloaded ({cause}). Check the network, or get the files "
+        f"another way and add them: cdlgan datasets add {name} PATH"
+    )

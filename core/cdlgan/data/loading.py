@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cdlgan.cache import default_cache
 from cdlgan.data.built_in import build_built_in
+from cdlgan.data.cache import cached
 from cdlgan.data.importer import import_dataset
 from cdlgan.data.listing import folder_members
 from cdlgan.data.workspace import hidden_folder
@@ -44,15 +45,7 @@ def load_dataset(
 
     def kept(identity: str, build: Callable[[Path], object]) -> Dataset:
         key = f"{_code_digest()} {chosen.model_dump_json()} {identity}"
-        folder = root / hashlib.sha256(key.encode()).hexdigest()[:32]
-        try:
-            if not folder.exists():
-                build(folder)
-        except DatasetError:
-            # Another process may have got there first.
-            if not folder.exists():
-                raise
-        return Dataset.open(folder)
+        return cached(root / hashlib.sha256(key.encode()).hexdigest()[:32], build)
 
     if not isinstance(source, str | os.PathLike):
         given = {"images": source} | ({} if labels is None else {"labels": labels})
@@ -70,6 +63,8 @@ def load_dataset(
         )
     if (path / INFO_FILE).is_file() and (path / "images-00000.npy").is_file():
         stored = Dataset.open(path)
+        if not stored.is_intact():
+            raise DatasetError(f"{path} is damaged: it no longer has its hash. Import it again.")
         if chosen in (
             ImportOptions(),
             ImportOptions.model_construct(resolution=stored.info.resolution),

@@ -1,7 +1,5 @@
 """From decoded images in any order to a stored dataset in its one order."""
 
-import hashlib
-import json
 import math
 import os
 from array import array
@@ -9,7 +7,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from itertools import count, islice
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +17,7 @@ from cdlgan.data.layout import Place, name_classes
 from cdlgan.data.workspace import Workspace
 from cdlgan.errors import DatasetError
 from cdlgan.formats.dataset import INFO_FILE, LABELS_FILE, DatasetInfo
+from cdlgan.formats.digests import shape_hash
 
 SHARD_BYTES = 2**28
 _BLOCK_BYTES = 2**22
@@ -130,10 +129,6 @@ def _write_header(file: BinaryIO, shape: tuple[int, ...]) -> None:
     np.lib.format.write_array_header_1_0(
         file, {"descr": "|u1", "fortran_order": False, "shape": shape}
     )
-
-
-def shape_hash(images: int, resolution: int, channels: int, dtype: str) -> Any:
-    return hashlib.sha256(json.dumps([images, resolution, channels, dtype]).encode())
 
 
 def refuse_to_overwrite(destination: Path) -> None:

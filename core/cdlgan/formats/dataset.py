@@ -1,5 +1,6 @@
 """A stored dataset: `dataset.json`, `labels.npy` if it has classes, and shards of pixels."""
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from cdlgan.errors import DatasetError
+from cdlgan.formats.digests import fewest_channels, shape_hash
 
 FORMAT_VERSION = 1
 RESOLUTIONS = (16, 32, 64, 128, 256)
@@ -96,6 +98,19 @@ class Dataset:
 
     def __len__(self) -> int:
         return self.info.images
+
+    def is_intact(self) -> bool:
+        """Whether the pixels and labels still have the hash that they were stored with."""
+        info = self.info
+        sha256 = shape_hash(info.images, info.resolution, info.channels, info.dtype)
+        for shard in self.shards:
+            if info.is_pictures:
+                for pixels in shard:
+                    sha256.update(hashlib.sha256(fewest_channels(pixels)[0]).digest())
+            else:
+                sha256.update(shard.tobytes())
+        sha256.update(b"" if self.labels is None else self.labels.tobytes())
+        return bool(sha256.hexdigest() == info.sha256)
 
     def take(self, indices: NDArray[np.int64]) -> NDArray[Any]:
         if len(self.shards) == 1:
