@@ -1,9 +1,9 @@
 """Calls to the service, repeated while it is away."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import httpx
 
@@ -50,30 +50,19 @@ class Connection:
             pool.close()
 
     @contextmanager
-    def open(
-        self, method: str, path: str, *, tolerate: int | None = None, **request: Any
-    ) -> Iterator[httpx.Response]:
-        """One try, with the body unread. The service is located anew, since it may have moved."""
+    def chunks(self, path: str, **request: Any) -> Iterator[Iterator[bytes]]:
+        """One try at a reply that is read as it comes, through a pool of its own.
+
+        A generator that is dropped in here is closed by the garbage collector, at any moment, and
+        that takes the pool's lock. With a shared pool, the interrupted call could be holding it.
+        """
         url, token = self.locate()
-        pool = self._pools.get(url) or self._pools.setdefault(url, _pool(url))
-        request["headers"] = {**request.get("headers", {}), "Authorization": f"Bearer {token}"}
-        if params := request.get("params"):
-            request["params"] = {name: v for name, v in params.items() if v is not None}
-        try:
-            built = pool.build_request(method, path, **request)
-        except ValueError as error:
-            raise CdlganError(f"A value that was given cannot be sent: {error}.") from None
-        try:
-            with closing(pool.send(built, stream=True)) as reply:
-                if not reply.is_success and reply.status_code != tolerate:
-                    raise _refusal(reply)
-                yield reply
-        except httpx.TransportError as error:
-            raise Unreachable(
-                f"No answer from {pool.base_url.netloc.decode()} "
-                f"({str(error) or type(error).__name__}). "
-                "Check that the service is running, and CDLGAN_URL."
-            ) from error
+        with (
+            _pool(url) as pool,
+            _reply(pool, token, "GET", path, **request) as reply,
+            closing(cast(Generator[bytes, None, None], reply.iter_bytes())) as chunks,
+        ):
+            yield chunks
 
     def retry(self, attempt: Callable[[], T], *, repeatable: bool = True) -> T:
         """A call that is not `repeatable` is tried again only if it cannot have arrived."""
@@ -87,7 +76,10 @@ class Connection:
                 patience.bear(error)
 
     def once(self, method: str, path: str, **request: Any) -> bytes:
-        with self.open(method, path, **request) as reply:
+        """One try. The service is located anew, since it may have moved."""
+        url, token = self.locate()
+        pool = self._pools.get(url) or self._pools.setdefault(url, _pool(url))
+        with _reply(pool, token, method, path, **request) as reply:
             return reply.read()
 
     def call(self, method: str, path: str, *, repeatable: bool = True, **request: Any) -> bytes:
@@ -139,6 +131,37 @@ def _pool(address: str) -> httpx.Client:
     return httpx.Client(
         base_url=url, timeout=_TIMEOUT, trust_env=not is_local, verify=url.scheme != "http"
     )
+
+
+@contextmanager
+def _reply(
+    pool: httpx.Client,
+    token: str,
+    method: str,
+    path: str,
+    *,
+    tolerate: int | None = None,
+    **request: Any,
+) -> Iterator[httpx.Response]:
+    """With the body unread."""
+    request["headers"] = {**request.get("headers", {}), "Authorization": f"Bearer {token}"}
+    if params := request.get("params"):
+        request["params"] = {name: v for name, v in params.items() if v is not None}
+    try:
+        built = pool.build_request(method, path, **request)
+    except ValueError as error:
+        raise CdlganError(f"A value that was given cannot be sent: {error}.") from None
+    try:
+        with closing(pool.send(built, stream=True)) as reply:
+            if not reply.is_success and reply.status_code != tolerate:
+                raise _refusal(reply)
+            yield reply
+    except httpx.TransportError as error:
+        raise Unreachable(
+            f"No answer from {pool.base_url.netloc.decode()} "
+            f"({str(error) or type(error).__name__}). "
+            "Check that the service is running, and CDLGAN_URL."
+        ) from error
 
 
 def _refusal(reply: httpx.Response) -> Refused:

@@ -19,11 +19,11 @@ def save(
     def attempt() -> None:
         digest = hashlib.sha256()
         with (
-            connection.open("GET", path) as reply,
+            connection.chunks(path) as chunks,
             written_whole(to) as partial,
             partial.open("wb") as file,
         ):
-            for chunk in reply.iter_bytes():
+            for chunk in chunks:
                 digest.update(chunk)
                 file.write(chunk)
                 on_bytes(file.tell())

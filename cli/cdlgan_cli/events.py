@@ -15,9 +15,9 @@ def stream(
     while True:
         headers = {"Accept": "text/event-stream", "Last-Event-ID": str(after)}
         try:
-            with connection.open("GET", path, headers=headers) as reply:
+            with connection.chunks(path, headers=headers) as chunks:
                 patience = Patience(connection.retry_seconds)
-                for data in _data_lines(reply.iter_bytes()):
+                for data in _data_lines(chunks):
                     event = Event.model_validate_json(data)
                     after = event.id
                     yield event

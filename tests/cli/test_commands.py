@@ -1,6 +1,7 @@
 """The commands and the client, against one running service."""
 
 import csv
+import gc
 import json
 import os
 import re
@@ -8,6 +9,7 @@ import signal
 import threading
 from pathlib import Path
 
+import httpcore
 import httpx
 import numpy as np
 import pytest
@@ -364,6 +366,38 @@ def test_the_client_waits_out_a_restart(service, client, stop):
         follower.join(30)
     assert stopped == ["cancelled"]
     assert [event.data["status"] for event in seen] == ["queued", "cancelled"]
+
+
+@pytest.mark.parametrize("dropped_by", ["wait", "a loop"])
+def test_a_dropped_stream_may_be_collected_at_any_moment(service, monkeypatch, dropped_by):
+    # Its own client, which is not closed: after a deadlock that would hang too.
+    client, answers = Client(service.url, TOKEN), []
+    id = client.submit(WAITING).id
+    assign = httpcore.ConnectionPool._assign_requests_to_connections
+    cycle = []
+    if dropped_by == "wait":
+        with pytest.raises(JobStopped) as stop:
+            client.wait(id, lambda job: client.cancel(id))
+        cycle += [cycle, stop.value]
+        del stop
+    else:
+        cycle += [cycle, client.stream_events(id)]
+        next(cycle[1])
+        client.cancel(id)
+    held = [cycle]
+    del cycle
+
+    def collect_under_the_pools_lock(pool):
+        held.clear()
+        gc.collect()
+        return assign(pool)
+
+    monkeypatch.setattr(httpcore.ConnectionPool, assign.__name__, collect_under_the_pools_lock)
+    caller = threading.Thread(target=lambda: answers.append(client.job(id).status), daemon=True)
+    caller.start()
+    caller.join(20)
+    assert answers == ["cancelled"] and not held
+    client.connection.close()
 
 
 def test_a_killed_api_costs_no_job_event_or_byte(service, client, tmp_path):
