@@ -35,6 +35,9 @@ def only(description: str) -> Any:
 JobId = Annotated[str, in_path("The job's `id`.", "job-0123456789ab")]
 Owner = Annotated[str | None, only("Only those that the key of this name sent.")]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items in a page.")]
+Force = Annotated[
+    bool, Query(description="Fail the unfinished jobs that need it, whoever sent them.")
+]
 _CURSOR = "The `next` of the page before."
 NumberCursor = Annotated[str | None, Query(pattern=NUMBER_PATTERN, description=_CURSOR)]
 NameCursor = Annotated[str | None, Query(pattern=NAME_PATTERN, description=_CURSOR)]

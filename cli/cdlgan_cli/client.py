@@ -113,8 +113,9 @@ class Client:
         """`steps` is a new total."""
         return self.connection.view(Job, "POST", _path("jobs", id, "resume"), json={"steps": steps})
 
-    def delete_job(self, id: str) -> None:
-        self.connection.delete(_path("jobs", id))
+    def delete_job(self, id: str, *, force: bool = False) -> None:
+        """`force` fails the unfinished jobs that need its model."""
+        self._delete(_path("jobs", id), force)
 
     # What jobs say and make
 
@@ -195,8 +196,9 @@ class Client:
     def cancel_study(self, id: str) -> Study:
         return self.connection.view(Study, "POST", _path("studies", id, "cancel"))
 
-    def delete_study(self, id: str) -> None:
-        self.connection.delete(_path("studies", id))
+    def delete_study(self, id: str, *, force: bool = False) -> None:
+        """`force` fails the unfinished jobs that need the model of one of its runs."""
+        self._delete(_path("studies", id), force)
 
     # Datasets
 
@@ -247,8 +249,9 @@ class Client:
     def image(self, name: str, index: int) -> bytes:
         return self.connection.call("GET", _path("datasets", name, "images", f"{index}.png"))
 
-    def delete_dataset(self, name: str) -> None:
-        self.connection.delete(_path("datasets", name))
+    def delete_dataset(self, name: str, *, force: bool = False) -> None:
+        """`force` fails the unfinished jobs that need it."""
+        self._delete(_path("datasets", name), force)
 
     # Keys and the fleet
 
@@ -283,6 +286,9 @@ class Client:
         body = spec.model_dump(mode="json") if isinstance(spec, Spec) else dict(spec)
         headers = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
         return self.connection.view(view, "POST", path, json=body, headers=headers)
+
+    def _delete(self, path: str, force: bool) -> None:
+        self.connection.delete(f"{path}?force=true" if force else path)
 
     def _add_dataset(
         self, params: dict[str, Any], body: Callable[[], Iterator[bytes] | None]

@@ -7,7 +7,7 @@ from cdlgan.formats.dataset import DatasetInfo
 from cdlgan.specs.base import suggestion
 from cdlgan.specs.imports import ImportOptions
 from cdlgan.specs.names import BUILT_IN_DATASETS
-from cdlgan_store import garbage, lifecycle
+from cdlgan_store import dependents, garbage, lifecycle
 from cdlgan_store.errors import Conflict, Forbidden, Invalid, NotFound
 from cdlgan_store.imports import BUILT_IN, UPLOAD, ImportSpec
 from cdlgan_store.keys import FIRST_ADMIN, Caller
@@ -108,12 +108,12 @@ def discard_unregistered(session: Session, job: Job, attempt: int) -> None:
         garbage.discard(session, prefix)
 
 
-def delete(session: Session, name: str, caller: Caller) -> None:
+def delete(session: Session, name: str, caller: Caller, *, force: bool = False) -> None:
     dataset = get(session, name)
     caller.require_owner(dataset.owner)
     if dataset.prefix is None:
         raise Conflict(f"'{name}' is being imported. Cancel job {dataset.job_id} instead.")
-    if readers := lifecycle.readers(session, name):
-        raise Conflict(f"Job {readers[0].id} needs '{name}'. Wait for it, or cancel it first.")
+    readers = lifecycle.readers(session, name)
+    dependents.refuse_or_fail(session, readers, f"the dataset '{name}'", caller, force=force)
     garbage.discard(session, dataset.prefix)
     session.delete(dataset)

@@ -1,6 +1,7 @@
 """What a client does to jobs. Every change needs an exclusive transaction."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from sqlalchemy import func, select
@@ -8,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from cdlgan.specs import parse_spec, stored_training
 from cdlgan.specs.base import Spec
-from cdlgan_store import admission, datasets, garbage, lifecycle
+from cdlgan_store import admission, datasets, dependents, garbage, lifecycle
 from cdlgan_store.errors import Conflict, Invalid, NotFound, QueueFull
 from cdlgan_store.imports import ImportSpec
 from cdlgan_store.keys import Caller
@@ -160,20 +161,19 @@ def resume(
     return job
 
 
-def delete(session: Session, job_id: str, caller: Caller) -> None:
+def delete(session: Session, job_id: str, caller: Caller, *, force: bool = False) -> None:
     job = _own(session, job_id, caller)
     if job.status == Status.RUNNING:
         raise Conflict(f"Job {job.id} is running. Cancel it first.")
-    remove(session, job)
+    remove(session, [job], caller, force=force)
 
 
-def remove(session: Session, *jobs: Job) -> None:
+def remove(session: Session, jobs: Sequence[Job], caller: Caller, *, force: bool) -> None:
     """Deletes jobs that are locked and not running, with their files."""
-    children = select(Job).where(Job.parent.in_(job.id for job in jobs), Job.status.in_(UNFINISHED))
-    if child := session.scalar(children.limit(1)):
-        raise Conflict(
-            f"Job {child.id} needs the model of {child.parent}. Wait for it, or cancel it first."
-        )
+    children = session.scalars(dependents.of_models(job.id for job in jobs).with_for_update()).all()
+    for parent in dict.fromkeys(child.parent for child in children):
+        own = [child for child in children if child.parent == parent]
+        dependents.refuse_or_fail(session, own, f"the model of {parent}", caller, force=force)
     for job in jobs:
         if job.kind == "import" and job.status in UNFINISHED:
             # This frees its dataset's name, and fails the jobs that wait for it.

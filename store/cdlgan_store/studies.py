@@ -110,12 +110,12 @@ def cancel(session: Session, study_id: str, caller: Caller) -> Study:
     return study
 
 
-def delete(session: Session, study_id: str, caller: Caller) -> None:
+def delete(session: Session, study_id: str, caller: Caller, *, force: bool = False) -> None:
     study = _own(session, study_id, caller)
     runs = jobs_of(session, study, lock=True)
     if any(job.status == Status.RUNNING for job in runs):
         raise Conflict(f"Study {study.id} is running. Cancel it first.")
-    jobs.remove(session, *runs)
+    jobs.remove(session, runs, caller, force=force)
     session.delete(study)
 
 

@@ -12,10 +12,10 @@ from sqlalchemy import select, text
 
 from cdlgan.formats.dataset import DatasetInfo
 from cdlgan.specs import SpecError
-from cdlgan_store import artifacts, fleet, jobs, lifecycle, metrics
+from cdlgan_store import artifacts, datasets, fleet, jobs, lifecycle, metrics
 from cdlgan_store.endings import Ending
-from cdlgan_store.errors import Conflict, Invalid, SetupError
-from cdlgan_store.keys import FIRST_ADMIN
+from cdlgan_store.errors import Conflict, Forbidden, Invalid, SetupError
+from cdlgan_store.keys import FIRST_ADMIN, Caller
 from cdlgan_store.migrate import migrate
 from cdlgan_store.placement import Offer
 from cdlgan_store.tables import Artifact, Base, Dataset, Job
@@ -27,12 +27,20 @@ INFO = DatasetInfo(images=10, resolution=64, channels=3, sha256="0", shard_image
 class Queue:
     def __init__(self, service):
         self.settings, self.database = service.settings(), service.database()
+        self.add_dataset("digits")
+
+    def add_dataset(self, name, owner="admin", **changes):
+        info = {**INFO.model_dump(), **changes}
         with self.database.write() as session:
-            session.add(Dataset(name="digits", owner="admin", job_id="", info=INFO.model_dump()))
+            session.add(Dataset(name=name, owner=owner, job_id="", info=info, prefix=f"{name}/"))
 
     def submit(self, spec=TINY, **changes):
         with self.database.exclusive() as session:
             return jobs.submit(session, {**spec, **changes}, FIRST_ADMIN, self.settings).id
+
+    def job(self, id):
+        with self.database.read() as session:
+            return jobs.get(session, id)
 
     def join(self, name, gpus=(), lease_seconds=600):
         with self.database.write() as session:
@@ -178,6 +186,27 @@ def test_a_spec_is_checked_against_what_is_stored(queue):
         session.scalars(select(Job).filter_by(id=id)).one().dataset_sha256 = "other"
     with pytest.raises(Conflict, match="other images"):
         queue.submit({"kind": "evaluate", "job": id})
+
+
+def test_an_owner_can_delete_what_the_jobs_of_others_need(queue):
+    ann, bob = Caller("ann", "write"), Caller("bob", "write")
+    queue.add_dataset("hers", owner="ann")
+    with queue.database.exclusive() as session:
+        model = jobs.submit(session, TINY, ann, queue.settings).id
+        reader = jobs.submit(session, {**TINY, "dataset": "hers"}, bob, queue.settings).id
+    queue.checkpoint(model, 5)
+    sample, tuned = queue.submit({"kind": "sample", "job": model}), queue.submit(fine_tune=model)
+    queue.checkpoint(tuned, 1)
+    for delete, name, id in ((datasets.delete, "hers", reader), (jobs.delete, model, sample)):
+        with queue.database.exclusive() as session:
+            with pytest.raises(Conflict, match=f"{id}.*force"):
+                delete(session, name, ann)
+            with pytest.raises(Forbidden):
+                delete(session, name, bob, force=True)
+            delete(session, name, ann, force=True)
+        job = queue.job(id)
+        assert job.status == "failed" and name in job.error and "'ann' deleted" in job.error
+    assert queue.job(tuned).status == "queued"
 
 
 @settings(

@@ -13,7 +13,16 @@ from cdlgan.specs.imports import ImportOptions
 from cdlgan.specs.names import BUILT_IN_DATASETS
 from cdlgan_api import transfer, views
 from cdlgan_api.intake import Intake
-from cdlgan_api.needs import IdempotencyKey, Limit, NameCursor, StoreNeed, Writer, in_path, page_of
+from cdlgan_api.needs import (
+    Force,
+    IdempotencyKey,
+    Limit,
+    NameCursor,
+    StoreNeed,
+    Writer,
+    in_path,
+    page_of,
+)
 from cdlgan_api.openapi import bytes_of, upload_body
 from cdlgan_store import datasets, garbage
 from cdlgan_store.errors import Conflict, NotFound
@@ -92,10 +101,12 @@ def get_dataset(name: DatasetName, store: StoreNeed) -> views.Dataset:
 
 
 @router.delete("/{name}", status_code=204)
-def delete_dataset(name: DatasetName, caller: Writer, store: StoreNeed) -> None:
-    """Refused while a job that is not over needs it."""
+def delete_dataset(
+    name: DatasetName, caller: Writer, store: StoreNeed, force: Force = False
+) -> None:
+    """Refused while a job that is not over needs it, unless it is forced."""
     with store.database.exclusive() as session:
-        datasets.delete(session, name.lower(), caller)
+        datasets.delete(session, name.lower(), caller, force=force)
     garbage.sweep_if_possible(store)
 
 

@@ -15,6 +15,7 @@ from cdlgan.specs.train import MAX_STEPS
 from cdlgan_api import examples, views
 from cdlgan_api.needs import (
     Document,
+    Force,
     IdempotencyKey,
     JobId,
     Limit,
@@ -133,8 +134,8 @@ def resume_job(id: JobId, caller: Writer, given: Document, store: StoreNeed) -> 
 
 
 @router.delete("/{id}", status_code=204)
-def delete_job(id: JobId, caller: Writer, store: StoreNeed) -> None:
+def delete_job(id: JobId, caller: Writer, store: StoreNeed, force: Force = False) -> None:
     """Removes a job that is not running, with its metrics, logs and files."""
     with store.database.exclusive() as session:
-        jobs.delete(session, id, caller)
+        jobs.delete(session, id, caller, force=force)
     garbage.sweep_if_possible(store)

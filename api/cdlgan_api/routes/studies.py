@@ -14,6 +14,7 @@ from cdlgan.specs.study import StudySpec
 from cdlgan_api import examples, study_plots, study_results, views
 from cdlgan_api.needs import (
     Document,
+    Force,
     IdempotencyKey,
     Limit,
     NumberCursor,
@@ -174,8 +175,8 @@ def cancel_study(id: StudyId, caller: Writer, store: StoreNeed) -> views.Study:
 
 
 @router.delete("/{id}", status_code=204)
-def delete_study(id: StudyId, caller: Writer, store: StoreNeed) -> None:
+def delete_study(id: StudyId, caller: Writer, store: StoreNeed, force: Force = False) -> None:
     """Removes a study that has no running job, with all its jobs and their files."""
     with store.database.exclusive() as session:
-        studies.delete(session, id, caller)
+        studies.delete(session, id, caller, force=force)
     garbage.sweep_if_possible(store)

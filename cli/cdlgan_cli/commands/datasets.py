@@ -113,8 +113,14 @@ def image(
 
 
 @app.command()
-def delete(name: Name, as_json: Json = False) -> None:
+def delete(
+    name: Name,
+    force: Annotated[
+        bool, Option("--force", help="Fail the unfinished jobs that need it.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
     """Delete a dataset that no unfinished job needs."""
     with connect() as session:
-        session.delete_dataset(name)
+        session.delete_dataset(name, force=force)
     tell_deleted("dataset", name, as_json)

@@ -120,10 +120,16 @@ def cancel(job: JobId, as_json: Json = False) -> None:
 
 
 @app.command()
-def delete(job: JobId, as_json: Json = False) -> None:
+def delete(
+    job: JobId,
+    force: Annotated[
+        bool, Option("--force", help="Fail the unfinished jobs that need its model.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
     """Delete a job that is not running, with all its files."""
     with connect() as session:
-        session.delete_job(job)
+        session.delete_job(job, force=force)
     tell_deleted("job", job, as_json)
 
 

@@ -174,8 +174,14 @@ def cancel(study: StudyId, as_json: Json = False) -> None:
 
 
 @app.command()
-def delete(study: StudyId, as_json: Json = False) -> None:
+def delete(
+    study: StudyId,
+    force: Annotated[
+        bool, Option("--force", help="Fail the unfinished jobs that need its models.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
     """Delete a study that is not running, with all its jobs and their files."""
     with connect() as session:
-        session.delete_study(study)
+        session.delete_study(study, force=force)
     tell_deleted("study", study, as_json)
