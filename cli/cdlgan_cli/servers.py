@@ -13,7 +13,6 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Self
-from urllib.parse import quote
 
 from cdlgan_cli.discovery import announced
 from cdlgan_store.errors import SetupError
@@ -75,10 +74,10 @@ def interrupt_on_signals() -> None:
 def run_up(port: int, workers: int) -> None:
     interrupt_on_signals()
     settings = Settings.load()
-    # Output that is no terminal may be a collected log. It gets no key: only a code that soon
-    # lapses, and not even that if the key opens more than this machine's own database.
+    # A link stays in a browser's history, so it holds only a code that works once and soon. Output
+    # that is no terminal may be a collected log, which gets no way into an operator's database.
     is_embedded = not (settings.database_url or settings.storage_url)
-    code = secrets.token_urlsafe(32) if is_embedded and not sys.stdout.isatty() else None
+    code = secrets.token_urlsafe(32) if is_embedded or sys.stdout.isatty() else None
     with suppress(KeyboardInterrupt), LocalService(port, workers, sign_in_code=code) as service:
         key = "CDLGAN_TOKEN" if settings.token else settings.token_file
         greeting = f"cdlgan is up at {service.url}, with its key in {key}. Ctrl-C stops it."
@@ -89,8 +88,6 @@ def run_up(port: int, workers: int) -> None:
 
 
 def _invitation(service: "LocalService", code: str | None) -> str:
-    if sys.stdout.isatty():
-        return f"This link signs in to its page: {service.url}/#key={quote(service.token, safe='')}"
     if code:
         return f"This link signs in to its page, once and soon: {service.url}/#code={code}"
     return f"Its page asks for that key: {service.url}/"
@@ -164,7 +161,7 @@ class LocalService:
     def _start_worker(self) -> subprocess.Popen[bytes]:
         if self._worker_count == 1:
             return self._spawn({})
-        from cdlgan_worker.hardware import usable_threads
+        from cdlgan.cores import usable_threads
 
         return self._spawn({"OMP_NUM_THREADS": str(max(1, usable_threads() // self._worker_count))})
 

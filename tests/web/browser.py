@@ -58,8 +58,7 @@ class Visit:
             return
         for request in self.requests:
             assert request.url.removeprefix("blob:").startswith(f"{self.url}/"), request.url
-            told = [request.url.partition("#")[0], request.headers.get("referer", "")]
-            assert self._secret not in "".join(told)
+            assert self._secret not in request.url + request.headers.get("referer", "")
         # Chromium's advice to web developers is no error.
         allowed = "|".join([r"^\[DOM\]", *self._allowed])
         unexpected = [text for text in self._complaints if not re.search(allowed, text)]
@@ -71,7 +70,9 @@ class Visit:
 
     def open(self, address="jobs", key=TOKEN):
         if self.page.url == "about:blank":
-            self.page.goto(f"{self.url}/#key={key}")
+            self.page.goto(f"{self.url}/")
+            self.page.get_by_label("Key").fill(key)
+            self.page.keyboard.press("Enter")
             expect(self.button("Sign out")).to_be_visible()
         self.page.goto(f"{self.url}/#/{address}")
         return self.page

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 from fastapi import FastAPI
@@ -24,7 +25,7 @@ ROOT = Path(__file__).parents[2]
 LINK = r"(http\S+/#\w+=\S+)\s"
 
 
-def test_on_a_terminal_up_prints_a_link_with_the_key(browser, tmp_path):
+def test_on_a_terminal_up_prints_a_link_that_signs_in_without_the_key(browser, tmp_path):
     key = "a+b/c=&#%"
     with Service(tmp_path, token=key) as service, Visit(browser, service.url, key) as visit:
         reader, writer = pty.openpty()
@@ -36,9 +37,12 @@ def test_on_a_terminal_up_prints_a_link_with_the_key(browser, tmp_path):
             os.close(writer)
             try:
                 link = next(found[1] for line in terminal if (found := re.search(LINK, line)))
+                assert key not in unquote(link)
                 visit.page.goto(link)
                 expect(visit.page.get_by_text("No jobs yet")).to_be_visible()
                 assert visit.page.url == f"{service.url}/#/jobs"
+                again = service.client_for(link.rpartition("=")[2]).post("/sign-in")
+                assert again.status_code == 401
             finally:
                 up.terminate()
 

@@ -1,4 +1,4 @@
-"""Trades the code in a link from `cdlgan up` for the key, so that no log need hold the key."""
+"""Trades the code in a link from `cdlgan up` for the key, so that no link need hold the key."""
 
 import hmac
 import time
