@@ -12,7 +12,7 @@ from cdlgan_cli.client import Client
 from cdlgan_cli.progress import Bar
 from cdlgan_cli.servers import LocalService, interrupt_on_signals
 from cdlgan_cli.session import INTERRUPTED
-from cdlgan_cli.showing import scores_of
+from cdlgan_cli.showing import say_warnings, scores_of
 
 SPEC = {
     "kind": "train",
@@ -48,3 +48,4 @@ def run(steps: int | None) -> None:
     output.line(f"Trained {job.progress.step:,} steps in {job.result['train_seconds']:.0f} s.")
     output.line(f"Score: {scores_of(job)}. Lower is better.")
     output.line(f"Saved {GRID}.")
+    say_warnings(job)

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from cdlgan_api.views import Job, Study
 from cdlgan_cli.output import plain, say
-from cdlgan_cli.showing import is_about_counts
+from cdlgan_cli.showing import warnings_of
 
 _LOG_SECONDS = 10
 _BAR_CELLS = 20
@@ -45,8 +45,8 @@ class Bar:
             self._live.stop()
 
     def follow(self, job: Job) -> None:
-        for warning in job.warnings:
-            if warning not in self._warnings and not is_about_counts(warning):
+        for warning in warnings_of(job):
+            if warning not in self._warnings:
                 self._warnings.add(warning)
                 say(f"warning: {warning}")
         progress, label = job.progress, _VERBS.get(job.kind, job.kind)

@@ -1,8 +1,10 @@
 """A command's hold on the service: the one that is running, or else one of its own."""
 
 import signal
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import NoReturn
 
@@ -18,12 +20,16 @@ from cdlgan_cli.errors import JobStopped, Refused
 from cdlgan_cli.packing import Upload
 from cdlgan_cli.progress import Bar
 from cdlgan_cli.servers import LocalService, interrupt_on_signals
+from cdlgan_cli.showing import subject_of
 from cdlgan_store.settings import Settings
 
 INTERRUPTED = 128 + signal.SIGINT
 # A wrong address is told at once. A service that has answered is waited for through an upgrade.
 _FIRST_ANSWER_SECONDS = 1
 _RESTART_SECONDS = 300
+# A free worker takes a job well within this.
+_CLAIM_SECONDS = 3
+_AHEAD_SHOWN = 3
 
 
 class Session(Client):
@@ -73,8 +79,28 @@ class Session(Client):
             bar.follow(job)
             on_change(job)
 
+        self._say_what_is_ahead(id)
         with Bar(self._warnings) as bar:
             return self.wait(id, tell)
+
+    def _say_what_is_ahead(self, id: str) -> None:
+        """It may be a job that nobody expects, left by a command that was killed."""
+        deadline = time.monotonic() + _CLAIM_SECONDS
+        while (job := self.job(id)).status == "queued" and time.monotonic() < deadline:
+            time.sleep(0.1)
+        if not (job.waiting or "").startswith("Waiting for its turn"):
+            return
+        others = (
+            j
+            for j in self.jobs(status="running")
+            if j.id != id and (not j.study or j.study != job.study)
+        )
+        for other in islice(others, _AHEAD_SHOWN):
+            mend = f" {_how_to_stop(other)} makes way." if other.owner == self.key.name else ""
+            output.say(
+                f"A worker is busy with {other.owner}'s job {other.id} "
+                f"({other.kind}, on {subject_of(other)}).{mend}"
+            )
 
     def follow(self, id: str) -> Job:
         with self.minding(id):
@@ -106,8 +132,10 @@ class Session(Client):
     def follow_study(self, id: str) -> Study:
         try:
             runs = self.study(id).jobs
-            if not self._own and (queued := [run for run in runs if run.status == "queued"]):
-                output.say(self.job(queued[0].id).waiting or "Started.")
+            if queued := [run for run in runs if run.status == "queued"]:
+                if not self._own:
+                    output.say(self.job(queued[0].id).waiting or "Started.")
+                self._say_what_is_ahead(queued[0].id)
             with Bar() as bar:
                 return self.wait_for_study(id, bar.follow_study)
         except KeyboardInterrupt:
@@ -147,10 +175,9 @@ class Session(Client):
             if self._own and job.status in UNDER_WAY:
                 job = self._put_aside(job)
             if job.status in UNDER_WAY:
-                stop = "pause" if job.kind == "train" else "cancel"
                 fate = (
                     f"Job {id} is still {job.status}. Follow it with `cdlgan jobs wait {id}`, "
-                    f"or stop it with `cdlgan jobs {stop} {id}`."
+                    f"or stop it with {_how_to_stop(job)}."
                 )
             elif job.status == "paused":
                 mend = again or f"Go on with `cdlgan jobs resume {id} --wait`."
@@ -170,6 +197,10 @@ class Session(Client):
             return self.wait(job.id)
         except JobStopped as stop:
             return stop.job
+
+
+def _how_to_stop(job: Job) -> str:
+    return f"`cdlgan jobs {'pause' if job.kind == 'train' else 'cancel'} {job.id}`"
 
 
 @contextmanager

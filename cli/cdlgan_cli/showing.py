@@ -22,15 +22,40 @@ def is_about_counts(warning: str) -> bool:
     return warning.startswith("Scores come from ")
 
 
+def warnings_of(job: Job) -> list[str]:
+    return [warning for warning in job.warnings if not is_about_counts(warning)]
+
+
+def say_warnings(job: Job) -> None:
+    """For a command's last lines, since those told on the way have scrolled off."""
+    for warning in warnings_of(job):
+        output.say(f"warning: {warning}")
+
+
+def status_of(job: Job) -> str:
+    status = "pausing" if job.pause_requested else job.status
+    is_collapsed = any(warning.startswith("The samples have collapsed") for warning in job.warnings)
+    return f"{status}, collapsed" if is_collapsed else status
+
+
+def basis_of(job: Job) -> str | None:
+    """The extractor and the reference that its scores are from."""
+    if not (report := (job.result or {}).get("score_report")):
+        return None
+    scoring = job.spec.get("evaluation") or job.spec
+    reference = report.get("reference") or scoring.get("reference") or job.spec["dataset"]
+    return f"by {report['extractor']} against {reference} ({report['reference_sha256'][:8]})"
+
+
 def scores_of(job: Job) -> str | None:
     if not (report := (job.result or {}).get("score_report")):
         return None
-    basis = f"from {report['samples']:,} samples"
+    counts = f"from {report['samples']:,} samples"
     if report["reference_samples"]:
-        basis += f" and {report['reference_samples']:,} real ones"
+        counts += f" and {report['reference_samples']:,} real ones"
     if any(map(is_about_counts, job.warnings)):
-        basis += "; comparable only at the same counts"
-    return f"{output.plain(report['scores'])} ({basis})"
+        counts += "; comparable only at the same counts"
+    return f"{output.plain(report['scores'])}, {basis_of(job)}, {counts}"
 
 
 def show_job(job: Job, as_json: bool) -> None:
@@ -41,7 +66,7 @@ def show_job(job: Job, as_json: bool) -> None:
         {
             "id": job.id,
             "kind": job.kind,
-            "status": "pausing" if job.pause_requested else job.status,
+            "status": status_of(job),
             "waiting": job.waiting,
             "on": subject_of(job),
             "study": job.study,
@@ -52,7 +77,8 @@ def show_job(job: Job, as_json: bool) -> None:
             "created": job.created_at,
             "finished": job.finished_at,
             **{name: value for name, value in result.items() if name != "score_report"},
-            "warnings": " ".join(job.warnings) or None,
+            "scores": scores_of(job),
+            "warnings": " ".join(warnings_of(job)) or None,
             "error": job.error,
         }
     )

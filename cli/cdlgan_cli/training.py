@@ -4,6 +4,8 @@ import hashlib
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -54,12 +56,35 @@ def checked(given: Mapping[str, Any], dataset: str) -> TrainSpec:
 
 
 def uploaded(session: Session, path: Path, upload: Upload, options: ImportOptions) -> Dataset:
-    """Named after the path and its state, so that changed pictures are a new dataset."""
+    """Named after the path and its files' state, so that those are not sent again unchanged."""
     state = hashlib.sha256(f"{upload.fingerprint()}{options.model_dump_json()}".encode())
     stem = "-".join(re.findall("[a-z0-9]+", Path(os.path.abspath(path)).stem.lower()))  # noqa: PTH100
     name = f"{stem[:40] or 'pictures'}-{state.hexdigest()[:10]}"
     dataset = unless_missing(lambda: session.dataset(name)) or session.send(name, upload, options)
-    return _ready(session, dataset)
+    dataset = _ready(session, dataset)
+    return _in_place_of(session, dataset) or dataset
+
+
+def _in_place_of(session: Session, new: Dataset) -> Dataset | None:
+    """The dataset with the same pictures that this key last trained on. `new` is then deleted."""
+    if any(session.jobs(kind="train", dataset=new.name)):
+        return None
+    # The hash covers the labels, but not their names.
+    copies = (d for d in session.datasets() if (d.sha256, d.classes) == (new.sha256, new.classes))
+    uses = [
+        (job.created_at, copy)
+        for copy in copies
+        for job in islice(session.jobs(kind="train", owner=session.key.name, dataset=copy.name), 1)
+    ]
+    if not uses:
+        return None
+    _, earlier = max(uses, key=lambda use: use[0])
+    # It may be someone else's, or a job's reference.
+    with suppress(Refused):
+        session.delete_dataset(new.name)
+        session.delete_job(str(new.job))
+    output.say(f"Dataset {earlier.name} holds the same pictures, so it is used instead.")
+    return earlier
 
 
 def named(session: Session, reference: str) -> Dataset:

@@ -10,14 +10,18 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sqlalchemy import select
 
 from cdlgan.formats.checkpoint import read_header
 from cdlgan.formats.dataset import RESOLUTIONS
 from cdlgan.specs import TrainSpec, validate
+from cdlgan.specs.base import merge
 from cdlgan_api.defaults import fitted
 from cdlgan_api.views import Dataset, Event
 from cdlgan_cli.timing import attempt_seconds, schedule
-from tests.cli.helpers import SMALL, start
+from cdlgan_store import tables
+from tests.cli.helpers import SMALL, picture_folder, start
+from tests.service.harness import TINY
 
 quickly = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
@@ -141,3 +145,57 @@ def test_a_timed_run_is_found_again_and_keeps_to_its_time(service, client, cdlga
 def test_with_too_little_time_the_trial_is_the_run(cdlgan):
     done = cdlgan("train", "gaussian-1d", "--time", "1s", "--set", "evaluation=null", "--json")
     assert "Give a longer --time" in done.err and done.json["result"]["step"] == 20
+
+
+def test_the_same_pictures_go_on_with_their_job_whatever_their_files(cdlgan, client, tmp_path):
+    def train(folder):
+        line = ("--steps", 2, *SMALL, "--set", "evaluation=null", "--json")
+        return cdlgan("train", folder, *line).json["id"]
+
+    def stored():
+        return [dataset.name for dataset in client.datasets()], [job.id for job in client.jobs()]
+
+    folder = picture_folder(tmp_path / "photos")
+    first, before = train(folder), stored()
+    (folder / "notes.txt").touch()
+    assert train(folder) == first
+    folder = folder.rename(tmp_path / "moved")
+    assert train(folder) == first
+    assert stored() == before
+    # The hash covers labels but not their names, which a model keeps.
+    (folder / "b").rename(folder / "c")
+    assert train(folder) != first
+
+
+def test_a_job_that_holds_up_the_command_is_named(service, client, tmp_path):
+    """Such as the one that a killed command leaves."""
+    ahead = client.submit({**TINY, "steps": 10**6}).id
+    service.wait_for(ahead, "running")
+    line = ("train", "digits", "--steps", 2, *SMALL, "--set", "evaluation=null")
+    with start(service.environment, tmp_path, *line) as process:
+        try:
+            said = next(text for text in process.stderr if ahead in text)
+        finally:
+            client.cancel(ahead)
+        process.communicate()
+    assert f"`cdlgan jobs pause {ahead}`" in said and process.returncode == 0
+
+
+def test_the_last_lines_give_a_collapse_and_what_a_score_is_from(service, cdlgan):
+    line = ("train", "digits", "--steps", 3, *SMALL, "--set", "evaluation.samples=32")
+    id = cdlgan(*line, "--json").json["id"]
+    basis = (
+        f"by classifier against digits ({service.call('GET', '/v1/datasets/digits')['sha256'][:8]})"
+    )
+    assert basis in cdlgan("jobs", "wait", id).out
+
+    collapse = "The samples have collapsed since step 2."
+    with service.database().exclusive() as session:
+        row = session.scalars(select(tables.Job).filter_by(id=id)).one()
+        row.warnings = [*row.warnings, collapse]
+        # As the first release stored it.
+        row.result = merge(row.result, {"score_report": {"reference": None}})
+    again = cdlgan(*line)
+    assert basis in again.out and again.err.endswith(f"warning: {collapse}\n")
+    shown = cdlgan("jobs", "wait", id).out
+    assert shown.endswith(f"{collapse}\n") and "succeeded, collapsed" in shown

@@ -58,7 +58,7 @@ def train(
     from cdlgan_cli.overrides import overridden, stated
     from cdlgan_cli.packing import Upload
     from cdlgan_cli.session import printed_if_stopped
-    from cdlgan_cli.showing import scores_of
+    from cdlgan_cli.showing import say_warnings, scores_of
 
     # Mistakes are told before the upload, not after it.
     path = Path(source) if source and (Path(source).exists() or "/" in source) else None
@@ -88,3 +88,4 @@ def train(
         output.json_document({**job.model_dump(mode="json"), "files": files})
     else:
         output.fields({"job": job.id, "scores": scores_of(job), **files})
+    say_warnings(job)
