@@ -7,13 +7,17 @@ import json
 import re
 import statistics
 import tarfile
+import time
 
 import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
+from sqlalchemy import select
 
 from cdlgan import load_dataset
+from cdlgan.specs.base import merge
+from cdlgan_store import tables
 from tests.service.harness import TINY, pictures, zipped
 from tests.web.browser import MARKUP
 
@@ -232,6 +236,52 @@ def test_a_failure_shows_its_cause(service, visit):
     error = service.wait_for(visit.shown_id("job"), "failed")["error"]
     expect(page.locator(".notice.error")).to_contain_text(error)
     expect(page.get_by_role("log")).to_contain_text("diverged")
+
+
+def test_a_collapse_is_marked_and_a_score_says_what_it_is_from(service, visit, study):
+    id, collapse = study["jobs"][1]["id"], "The samples have collapsed since step 5."
+    with service.database().exclusive() as session:
+        for row in session.scalars(select(tables.Job).filter_by(study=study["id"])):
+            row.warnings = [collapse] if row.id == id else []
+            # As the first release stored it.
+            row.result = merge(row.result, {"score_report": {"reference": None}})
+    sha256 = service.call("GET", "/v1/datasets/pets")["sha256"]
+    page = visit.open(f"jobs/{id}")
+    expect(page.locator(".notice.error")).to_have_text(collapse)
+    for card in ("Progress", "Score"):
+        expect(visit.card(card)).to_contain_text(f"of pets ({sha256[:8]}), by classifier")
+    visit.open(f"jobs?study={study['id']}")
+    expect(page.locator("tbody .badge")).to_have_text(["succeeded, collapsed", "succeeded"])
+    expect(page.get_by_text("by classifier against pets")).to_have_count(2)
+    visit.open(f"studies/{study['id']}")
+    expect(visit.card("Results")).to_contain_text("by classifier against pets1 collapsed")
+    expect(visit.card("Runs").locator(".badge")).to_have_text(["succeeded", "succeeded, collapsed"])
+
+
+def test_a_workers_trouble_is_shown(service, visit):
+    sick = {"id": "sick", "name": "sick", "cores": 0, "gpus": [], "mps": False}
+    database = service.database()
+    with database.exclusive() as session:
+        session.add(tables.Worker(**sick, trouble=MARKUP, expires_at=time.time() + 60))
+    row = visit.open("workers").get_by_role("row", name="sick")
+    expect(row).to_contain_text(f"{MARKUP}unwell")
+    with database.exclusive() as session:
+        session.delete(session.get(tables.Worker, "sick"))
+
+
+def test_an_owner_may_delete_a_dataset_that_a_job_needs(service, visit):
+    visit.allow(404, 409)
+    service.add_dataset("needed", zipped(pictures(4)))
+    id = service.submit(dataset="needed", resources={"device": "cuda"})
+    page = visit.open("datasets/needed")
+    for answer, status in (("Keep it", "queued"), ("Yes, delete it anyway", "failed")):
+        visit.button("Delete").click()
+        visit.button("Yes, delete").click()
+        expect(page.get_by_role("dialog")).to_contain_text(f"{id} of 'admin'. If you delete it")
+        visit.button(answer).click()
+        service.wait_for(id, status)
+    page.wait_for_url("**/#/datasets")
+    service.call("GET", "/v1/datasets/needed", 404)
 
 
 def test_only_scores_that_are_comparable_share_a_chart(service, visit, study):

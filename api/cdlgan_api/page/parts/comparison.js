@@ -10,7 +10,7 @@ import { empty, notice } from "./widgets.js";
 export const FIRST_CELLS = 10;
 const MOST_FAINT_LINES = 60;
 
-/** An entry is `{key, label, colour, runs}`, and a run `{id, status, step}`: a job, or a cell's seeds. */
+/** An entry is `{key, label, colour, runs}`, and a run `{id, status, step, spec}`: a job, or a cell's seeds. */
 export function comparison(signal) {
   const metric = select("metric", []);
   const against = select("against", [
@@ -30,12 +30,12 @@ export function comparison(signal) {
   let picked = null;
 
   async function show(given) {
-    const refresh = async ({ id, status, step }) => {
+    const refresh = async ({ id, status, step, spec }) => {
       const [earlier, state] = [fetched.get(id), `${status} ${step}`];
       if (!status || (earlier?.state === state && status !== "running")) return;
       if (status === "queued" && !step) return;
       const curves = await fetchCurves(id, earlier).catch(unlessMissing);
-      if (curves) fetched.set(id, { ...curves, state });
+      if (curves) fetched.set(id, { ...curves, state, spec });
     };
     // A few at a time, so that the page's other calls do not queue behind them.
     const waiting = given.flatMap(({ runs }) => runs);
@@ -70,7 +70,8 @@ export function comparison(signal) {
       for (const [basis, runs] of Map.groupBy(held, (run) =>
         isScore ? basisOf(run.report) : "",
       )) {
-        if (!groups.has(basis)) groups.set(basis, { report: isScore && runs[0].report, lines: [] });
+        const [{ report, spec }] = runs;
+        if (!groups.has(basis)) groups.set(basis, { report: isScore && report, spec, lines: [] });
         const line = lineOf(entry, runs, name, against.value);
         groups
           .get(basis)
@@ -103,12 +104,9 @@ export function comparison(signal) {
     panels.forEach(({ plot, caption, node }, index) => {
       node.hidden = index >= groups.length;
       if (node.hidden) return;
-      const { report, lines } = groups[index];
+      const { report, spec, lines } = groups[index];
       plot.show(lines, against.value, isScore);
-      redraw(
-        caption,
-        report && `${describeBasis(report)}. Reference ${report.reference_sha256.slice(0, 8)}.`,
-      );
+      redraw(caption, report && describeBasis(report, spec));
     });
   }
 

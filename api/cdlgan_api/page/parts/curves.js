@@ -42,7 +42,14 @@ export const basisOf = (report) =>
     report.reference_samples,
   ].join();
 
-export function describeBasis({ extractor, samples, reference_samples }) {
+/** Older reports hold only the reference's hash, and the job's `spec` has its name. */
+export const referenceOf = ({ reference }, spec) =>
+  reference ?? (spec?.evaluation ?? spec)?.reference ?? spec?.dataset ?? "the reference";
+
+export function describeBasis(report, spec) {
+  const { extractor, samples, reference_samples, reference_sha256 } = report;
   const [made, real] = [samples, reference_samples].map((count) => count.toLocaleString("en"));
-  return `${made} samples against ${real} real ones, by ${extractor}`;
+  const reference = `${referenceOf(report, spec)} (${reference_sha256.slice(0, 8)})`;
+  const against = reference_samples ? `${real} of ${reference}` : reference;
+  return `${made} samples against ${against}, by ${extractor}.`;
 }

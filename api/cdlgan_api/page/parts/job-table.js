@@ -2,12 +2,19 @@
 
 import { h } from "../dom.js";
 import { count, figure, jobTitle } from "../format.js";
+import { referenceOf } from "./curves.js";
 import { badge, bar, jobLink, time } from "./widgets.js";
 
 export const UNFINISHED = ["queued", "running", "paused"];
 
-export const jobBadge = ({ status, pause_requested }) =>
-  badge(status, status === "running" && pause_requested ? "pausing" : status);
+export const isCollapse = (warning) => warning.startsWith("The samples have collapsed");
+export const hasCollapsed = (job) => Boolean(job?.warnings.some(isCollapse));
+
+export function jobBadge(job) {
+  const { status, pause_requested } = job;
+  const text = status === "running" && pause_requested ? "pausing" : status;
+  return hasCollapsed(job) ? badge("failed", `${text}, collapsed`) : badge(status, text);
+}
 
 export function progressCell(step, total, status) {
   if (!total) return null;
@@ -18,9 +25,15 @@ export function progressCell(step, total, status) {
   );
 }
 
-export function scoreCell(scores) {
+/** The extractor and the reference of a job's scores, if it has any. */
+export function scoredBy(job) {
+  const report = job?.result?.score_report;
+  return report && `by ${report.extractor} against ${referenceOf(report, job.spec)}`;
+}
+
+export function scoreCell(scores, job) {
   const [name, value] = Object.entries(scores ?? {})[0] ?? [];
-  return name && [figure(value), h("small", name)];
+  return name && [figure(value), h("small", name), h("small", scoredBy(job))];
 }
 
 export const JOB_COLUMNS = {
@@ -31,7 +44,7 @@ export const JOB_COLUMNS = {
     ({ progress, status }) => progressCell(progress.step, progress.total, status),
     "minor",
   ],
-  score: ["Score", (job) => scoreCell(job.result?.scores), "number"],
+  score: ["Score", (job) => scoreCell(job.result?.scores, job), "number"],
   owner: ["Owner", (job) => job.owner, "minor"],
   created: ["Sent", (job) => time(job.created_at), "minor"],
 };

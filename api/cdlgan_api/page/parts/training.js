@@ -37,7 +37,10 @@ export function training(id, signal) {
     if (scores.length) scoreChart.show([line(choice.value, 0)], "step", true);
     if (losses.length)
       lossChart.show(losses.map((name, index) => line(name, index + 1, !name.endsWith("_loss"))));
-    redraw(scoreNote, report ? h("p.help", `${describeBasis(report)}.`) : empty(whyNoScore(job)));
+    redraw(
+      scoreNote,
+      report ? h("p.help", describeBasis(report, job.spec)) : empty(whyNoScore(job)),
+    );
     redraw(lossNote, !losses.length && empty("No losses yet."));
   }
 

@@ -1,5 +1,6 @@
 // Small pieces that every view uses.
 
+import { remove } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { ago } from "../format.js";
 
@@ -91,27 +92,46 @@ export function action(text, run, attributes = {}) {
   return h("button", { type: "button", onclick, ...attributes }, text);
 }
 
+function ask(text, question) {
+  return new Promise((resolve) => {
+    const onclose = () => {
+      dialog.remove();
+      resolve(dialog.returnValue === "yes");
+    };
+    const answer = (value) => () => dialog.close(value);
+    const dialog = h(
+      "dialog",
+      { onclose, "aria-label": text },
+      h("p", question),
+      h(
+        "div.actions",
+        h("button", { onclick: answer("no") }, "Keep it"),
+        h("button.primary.danger", { onclick: answer("yes") }, `Yes, ${text.toLowerCase()}`),
+      ),
+    );
+    document.body.append(dialog);
+    dialog.showModal();
+  });
+}
+
 /** An action that cannot be undone, and so asks first. */
-export function finalAction(text, question, run) {
-  const ask = () =>
-    new Promise((resolve) => {
-      const onclose = () => {
-        dialog.remove();
-        resolve(dialog.returnValue === "yes");
-      };
-      const answer = (value) => () => dialog.close(value);
-      const dialog = h(
-        "dialog",
-        { onclose, "aria-label": text },
-        h("p", question),
-        h(
-          "div.actions",
-          h("button", { onclick: answer("no") }, "Keep it"),
-          h("button.primary.danger", { onclick: answer("yes") }, `Yes, ${text.toLowerCase()}`),
-        ),
-      );
-      document.body.append(dialog);
-      dialog.showModal();
-    });
-  return action(text, async () => (await ask()) && run(), { class: "danger" });
+export const finalAction = (text, question, run) =>
+  action(text, async () => (await ask(text, question)) && run(), { class: "danger" });
+
+// How the service ends a refusal that `force` overrides.
+const FORCE_OFFERED = /[^.]*\?force=true.*/;
+
+/** Deletes `path`, and goes to its list. If unfinished jobs need it, it asks once more. */
+export function deleteAction(question, path) {
+  return finalAction("Delete", question, async () => {
+    try {
+      await remove(path);
+    } catch (problem) {
+      if (problem.status !== 409 || !FORCE_OFFERED.test(problem.message)) throw problem;
+      const why = problem.message.replace(FORCE_OFFERED, "");
+      if (!(await ask("Delete it anyway", `${why} If you delete it, they fail.`))) return;
+      await remove(`${path}?force=true`);
+    }
+    go(`/${path.split("/")[0]}`);
+  });
 }

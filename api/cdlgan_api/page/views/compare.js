@@ -5,6 +5,7 @@ import { h, redraw } from "../dom.js";
 import { jobTitle } from "../format.js";
 import { chosen } from "../parts/chosen.js";
 import { cellsOf, comparison, FIRST_CELLS } from "../parts/comparison.js";
+import { hasCollapsed } from "../parts/job-table.js";
 import { card, empty, heading, notice, table } from "../parts/widgets.js";
 
 const isStudy = (id) => id.startsWith("study");
@@ -66,8 +67,8 @@ export function compare({ query, watch, signal }) {
     const entries = [
       ...jobs.map((job) => ({
         key: job.id,
-        label: `${jobTitle(job)} (${job.id.slice(4, 10)})`,
-        runs: [{ id: job.id, status: job.status, step: job.progress.step }],
+        label: `${jobTitle(job)} (${job.id.slice(4, 10)})${hasCollapsed(job) ? ", collapsed" : ""}`,
+        runs: [{ id: job.id, status: job.status, step: job.progress.step, spec: job.spec }],
       })),
       ...studies.flatMap((study) =>
         cellsOf(study, `${study.name ?? study.id}: `).slice(0, FIRST_CELLS),

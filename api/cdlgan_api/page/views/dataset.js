@@ -1,6 +1,6 @@
 // One dataset: what the model will see, and what was left out.
 
-import { get, remove } from "../api.js";
+import { get } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { count, counted } from "../format.js";
 import { download, downloadPath } from "../parts/downloads.js";
@@ -55,12 +55,11 @@ function origin({ name, status, owner, created_at, job }) {
 
 function buttons(dataset, page) {
   const { name, status } = dataset;
-  const removeIt = () => remove(`datasets/${name}`).then(() => ui.go("/datasets"));
   return [
     page.mayWrite && h("a.button.primary", { href: `#/new/jobs?dataset=${name}` }, "Train on it"),
     status === "ready" &&
       page.mayChange(dataset) &&
-      ui.finalAction("Delete", `Delete the dataset ${name}?`, removeIt),
+      ui.deleteAction(`Delete the dataset ${name}?`, `datasets/${name}`),
   ];
 }
 

@@ -1,11 +1,12 @@
 // One job of any kind.
 
-import { get, getAll, post, remove } from "../api.js";
+import { get, getAll, post } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { bytes, count, duration, figure, jobTitle } from "../format.js";
 import { chosen } from "../parts/chosen.js";
+import { describeBasis } from "../parts/curves.js";
 import { artifactPath, download, downloadAll, downloadPath } from "../parts/downloads.js";
-import { jobBadge, UNFINISHED } from "../parts/job-table.js";
+import { isCollapse, jobBadge, UNFINISHED } from "../parts/job-table.js";
 import { log } from "../parts/log.js";
 import { modelUses } from "../parts/model-uses.js";
 import { picture } from "../parts/picture.js";
@@ -91,9 +92,7 @@ function buttons(job, page, refresh) {
           "End this job for good? What it has made so far stays.",
           order("cancel"),
         )
-      : ui.finalAction("Delete", "Delete this job, with its model, samples and log?", () =>
-          remove(`jobs/${id}`).then(() => ui.go("/jobs")),
-        ),
+      : ui.deleteAction("Delete this job, with its model, samples and log?", `jobs/${id}`),
   ];
   return [
     kind === "train" && h("a.button", { href: chosen.with(id) }, "Compare"),
@@ -106,11 +105,11 @@ function remarks({ error, waiting, warnings }) {
   return [
     error && ui.notice("error", h("strong", "It failed. "), error),
     waiting && ui.notice("plain", waiting),
-    warnings.map((warning) => ui.notice("warning", warning)),
+    warnings.map((warning) => ui.notice(isCollapse(warning) ? "error" : "warning", warning)),
   ];
 }
 
-function progress({ kind, status, progress, result, attempt }) {
+function progress({ kind, status, progress, result, attempt, spec }) {
   const { step, total, activity, images_per_second, eta_seconds } = progress;
   const isRunning = status === "running";
   return h(
@@ -136,6 +135,7 @@ function progress({ kind, status, progress, result, attempt }) {
       ["Attempt", attempt > 1 && attempt],
     ]),
     (total > 0 || isRunning) && ui.bar(step, total, "Progress", status),
+    result?.score_report && h("p.help", describeBasis(result.score_report, spec)),
   );
 }
 

@@ -1,12 +1,19 @@
 // One study: its chart, its table and its runs.
 
-import { get, post, remove } from "../api.js";
+import { get, getAll, post } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { count, duration, figure } from "../format.js";
 import { chosen } from "../parts/chosen.js";
 import { cellsOf, comparison, FIRST_CELLS } from "../parts/comparison.js";
 import { download, downloadPath } from "../parts/downloads.js";
-import { progressCell, scoreCell, UNFINISHED } from "../parts/job-table.js";
+import {
+  hasCollapsed,
+  jobBadge,
+  progressCell,
+  scoreCell,
+  scoredBy,
+  UNFINISHED,
+} from "../parts/job-table.js";
 import * as ui from "../parts/widgets.js";
 import { runsOver } from "./studies.js";
 
@@ -21,9 +28,9 @@ const RUN_COLUMNS = [
     ],
     "name",
   ],
-  ["Status", ({ status }) => ui.badge(status ?? "cancelled", status ?? "deleted")],
+  ["Status", ({ job }) => (job ? jobBadge(job) : ui.badge("cancelled", "deleted"))],
   ["Progress", ({ step, steps, status }) => progressCell(step, steps, status), "minor"],
-  ["Score", ({ scores }) => scoreCell(scores), "number"],
+  ["Score", ({ scores, job }) => scoreCell(scores, job), "number"],
 ];
 
 export function study(page) {
@@ -31,10 +38,20 @@ export function study(page) {
   const top = ui.heading(id);
   const curves = comparison(page.signal);
   const [results, runs, saving, spec] = [h("div"), h("div"), h("div.actions"), h("pre")];
-  let charted = null;
+  let [charted, jobs, jobsAsOf] = [];
 
   const refresh = page.watch(async () => {
     const study = await get(`studies/${id}`);
+    // Whole jobs are large, so they are read again only when a run's status has changed.
+    const statuses = study.jobs.map(({ status }) => status).join();
+    if (statuses !== jobsAsOf) {
+      jobs = new Map((await getAll("jobs", { study: id })).map((job) => [job.id, job]));
+      jobsAsOf = statuses;
+    }
+    for (const run of study.jobs) {
+      run.job = jobs.get(run.id);
+      run.spec = run.job?.spec;
+    }
     if (page.signal.aborted) return;
     charted ??= new Set(study.table.rows.slice(0, FIRST_CELLS).map(({ name }) => name));
     const [over, total] = runsOver(study.runs);
@@ -47,7 +64,7 @@ export function study(page) {
     top.show(study.name ?? "Unnamed study", line, buttons(study, page, refresh));
     redraw(
       results,
-      ui.table([tickColumn, ...resultColumns(study.table)], study.table.rows, ({ name }) => name),
+      ui.table([tickColumn, ...resultColumns(study)], study.table.rows, ({ name }) => name),
     );
     redraw(saving, downloads(study));
     redraw(
@@ -89,16 +106,24 @@ function buttons(study, page, refresh) {
     ? ui.finalAction("Cancel", "End all unfinished runs for good?", () =>
         post(`${path}/cancel`).then(refresh),
       )
-    : ui.finalAction("Delete", "Delete this study, with all its jobs and their files?", () =>
-        remove(path).then(() => ui.go("/studies")),
-      );
+    : ui.deleteAction("Delete this study, with all its jobs and their files?", path);
   return [
     h("a.button", { href: chosen.with(study.id) }, "Compare"),
     page.mayChange(study) && ending,
   ];
 }
 
-function resultColumns({ scores }) {
+function resultColumns({ table: { scores }, jobs }) {
+  const runsOf = Map.groupBy(jobs, ({ cell }) => cell);
+  const cell = ({ name }) => {
+    const own = runsOf.get(name).map(({ job }) => job);
+    const collapsed = own.filter(hasCollapsed).length;
+    return [
+      name,
+      [...new Set(own.map(scoredBy))].map((basis) => basis && h("small", basis)),
+      collapsed > 0 && h("small.error", `${count(collapsed)} collapsed`),
+    ];
+  };
   const spread = ({ mean, std }) => [
     figure(mean),
     std != null && h("span.help", ` ± ${figure(std, 2)}`),
@@ -109,7 +134,7 @@ function resultColumns({ scores }) {
       .map(([outcome, number]) => `${number} ${outcome}`)
       .join(", ");
   return [
-    ["Cell", ({ name }) => name, "name"],
+    ["Cell", cell, "name"],
     ...scores.map((name) => [name, (row) => spread(row.scores[name]), "number"]),
     ["Training time", ({ train_seconds }) => duration(train_seconds.mean), "number minor"],
     ["Runs", outcomes, "number"],

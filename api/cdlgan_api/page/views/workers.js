@@ -5,8 +5,9 @@ import { h, redraw } from "../dom.js";
 import { counted } from "../format.js";
 import { badge, empty, heading, jobLink, table, time } from "../parts/widgets.js";
 
-function state({ draining, leases }) {
+function state({ draining, trouble, leases }) {
   if (draining) return badge("paused", "leaving");
+  if (trouble) return badge("failed", "unwell");
   return leases.length ? badge("running", "busy") : badge("queued", "idle");
 }
 
@@ -17,7 +18,7 @@ function hardware({ cores, gpus, mps }) {
 }
 
 const COLUMNS = [
-  ["Worker", ({ name }) => name, "name"],
+  ["Worker", ({ name, trouble }) => [name, trouble && h("small.error", trouble)], "name"],
   ["State", state],
   ["Hardware", hardware, "text"],
   [
