@@ -11,7 +11,7 @@ from fastapi import Depends, FastAPI
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cdlgan_api import openapi, problems, reconciler
-from cdlgan_api.needs import authenticate
+from cdlgan_api.needs import authenticate, check_query
 from cdlgan_api.routes import (
     datasets,
     form,
@@ -68,12 +68,12 @@ def create_app(store: Store, sign_in_code: str | None = None) -> FastAPI:
         app.include_router(
             routes.router,
             prefix="/v1",
-            dependencies=[Depends(authenticate)],
+            dependencies=[Depends(authenticate), Depends(check_query)],
             responses=openapi.PROBLEMS,
         )
-    app.include_router(monitoring.unversioned)
+    app.include_router(monitoring.unversioned, dependencies=[Depends(check_query)])
     app.include_router(pages.router)
-    app.include_router(sign_in.router(sign_in_code))
+    app.include_router(sign_in.router(sign_in_code), dependencies=[Depends(check_query)])
     app.add_middleware(_under, store.settings.root_path)
     problems.answer_errors(app)
     openapi.complete(app)

@@ -7,6 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy.orm import Session
 
 from cdlgan_api import transfer
+from cdlgan_api.needs import authenticate
 from cdlgan_store import datasets, garbage, jobs, lifecycle
 from cdlgan_store.errors import UnsupportedBody
 from cdlgan_store.imports import UPLOAD, ImportSpec
@@ -26,7 +27,7 @@ class Intake:
     idempotency_key: str | None
     job_id: str = field(default_factory=lifecycle.new_job_id)
 
-    async def take(self, request: Request) -> Job:
+    async def take(self, request: Request, token: str) -> Job:
         if self.spec.source != UPLOAD:
             return await run_in_threadpool(self._queue)
         if request.headers.get("content-type", "").startswith("multipart/"):
@@ -38,6 +39,8 @@ class Intake:
         try:
             key = garbage.upload_key(self.job_id)
             await transfer.receive(request, self.store.objects, key, limit)
+            # The key may have been revoked while the body arrived.
+            await authenticate(request, token)
             return await run_in_threadpool(self._queue)
         finally:
             await run_in_threadpool(self._discard_unless_queued)

@@ -10,6 +10,8 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from sqlalchemy import Select
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
+from cdlgan.specs import Problem, SpecError
+from cdlgan.specs.base import suggestion
 from cdlgan.specs.text import MAX_SPEC_BYTES, load_document
 from cdlgan_store import keys
 from cdlgan_store.errors import TooLarge, Unauthorized
@@ -48,6 +50,18 @@ IdempotencyKey = Annotated[
         description="Any text of your own. A retry with the same text makes nothing new.",
     ),
 ]
+
+
+async def check_query(request: Request) -> None:
+    """FastAPI passes over a name that it does not know, and all values of a name but the last."""
+    route = request.scope["route"]
+    known = [parameter.alias for parameter in route.dependant.query_params]
+    known += [parameter["name"] for parameter in (route.openapi_extra or {}).get("parameters", ())]
+    for name in request.query_params:
+        if name not in known:
+            raise SpecError(Problem(name[:60], f"Unknown parameter. {suggestion(name, known)}"))
+        if len(request.query_params.getlist(name)) > 1:
+            raise SpecError(Problem(name, "It takes one value. Give it once."))
 
 
 async def _store(request: Request) -> Store:
@@ -101,13 +115,15 @@ Writer = Annotated[Caller, Depends(_holding("write"))]
 Admin = Annotated[Caller, Depends(_holding("admin"))]
 
 
-async def _document(request: Request) -> object:
+async def _document(request: Request, token: Token) -> object:
     """JSON or YAML, whatever the Content-Type says, since curl's default names neither."""
     body = b""
     async for chunk in request.stream():
         body += chunk
         if len(body) > MAX_SPEC_BYTES:
             raise TooLarge(f"A spec may be at most {MAX_SPEC_BYTES // 1024} KiB long.")
+    # A body can take any time to arrive, and its key may have been revoked meanwhile.
+    await authenticate(request, token)
     return await run_in_threadpool(load_document, body)
 
 

@@ -14,7 +14,8 @@ from cdlgan_api import examples, problems
 
 DESCRIPTION = (
     "Press **Authorize** and give a key to try the calls. Bodies are JSON or YAML, and unknown "
-    "fields are refused. A list gives `items` and `next`; pass `next` as `cursor` until it is null."
+    "fields and query parameters are refused. A list gives `items` and `next`; pass `next` as "
+    "`cursor` until it is null."
 )
 TAGS = [
     {"name": name, "description": description}

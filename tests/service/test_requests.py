@@ -132,6 +132,18 @@ def test_every_versioned_route_wants_a_key(service):
         assert client.get("/healthz").is_success and client.get("/readyz").is_success
 
 
+def test_every_route_refuses_a_parameter_that_it_would_pass_over(service):
+    paths = service.call("GET", "/openapi.json")["paths"]
+    routes = [(method, path) for path in paths for method in paths[path]]
+    for method, path in [*routes, ("get", "/metrics"), ("post", "/v1/form"), ("post", "/sign-in")]:
+        refusal = service.call(method, re.sub("{.*?}", "0", path) + "?zzz=1", 422)
+        assert [error["field"] for error in refusal["errors"]] == ["zzz"], path
+    assert "Did you mean 'owner'?" in service.call("GET", "/v1/jobs?ownr=x", 422)["detail"]
+    assert "once" in service.call("GET", "/v1/jobs?status=failed&status=queued", 422)["detail"]
+    twice = "/v1/datasets?name=a&resolution=16&resolution=32"
+    assert "once" in service.call("POST", twice, 422, content=b"x")["detail"]
+
+
 def test_roles_and_ownership(service):
     reader = client_with(service, "reader", "read")
     ann, bob = (client_with(service, name, "write") for name in ("ann", "bob"))

@@ -19,6 +19,7 @@ from cdlgan_api.needs import (
     Limit,
     NameCursor,
     StoreNeed,
+    Token,
     Writer,
     in_path,
     page_of,
@@ -52,6 +53,7 @@ def _shown(row: Dataset) -> views.Dataset:
 @router.post("", status_code=201, openapi_extra=upload_body(ImportOptions))
 async def add_dataset(
     caller: Writer,
+    token: Token,
     store: StoreNeed,
     request: Request,
     response: Response,
@@ -68,7 +70,7 @@ async def add_dataset(
     spec = validate(
         ImportSpec, {"name": name, "source": source, "options": validate(ImportOptions, options)}
     )
-    job = await Intake(store, spec, caller, idempotency_key).take(request)
+    job = await Intake(store, spec, caller, idempotency_key).take(request, token)
     store.broker.wake()
     response.headers["Location"] = f"{store.settings.root_path}/v1/datasets/{spec.name}"
     return _shown(
