@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from itertools import combinations, product
 from operator import getitem
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import AfterValidator, Field, JsonValue, model_validator
+from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
 from cdlgan.errors import Problem, SpecError
 from cdlgan.specs.base import Seed, Spec, merge, refuse
@@ -21,9 +22,25 @@ from cdlgan.specs.train import TrainSpec
 MAX_RUNS = 1000
 
 
-def _check_title(title: str) -> str:
-    if not title.isprintable() or not title.strip() or len(title) > 80:
+# Marks that come unseen with pasted text: soft hyphen, zero-width spaces, marks of direction.
+_UNSEEN = re.compile(r"[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+# These two are unseen too, but they are part of Persian words and of emoji.
+_JOINERS = "\u200c\u200d"
+
+
+def _tidied(title: str) -> str:
+    """Any kind of space as a plain one, and none at the ends."""
+    lines = _UNSEEN.sub("", title).strip().splitlines()
+    return "\n".join(re.sub(r"\s", " ", line) for line in lines)
+
+
+def _check_title(given: str) -> str:
+    title = _tidied(given)
+    if not title.strip(_JOINERS) or len(title) > 80:
         raise ValueError("A name is one line of 1 to 80 characters.")
+    for character in title:
+        if not character.isprintable() and character not in _JOINERS:
+            raise ValueError(f"A name is one line of text. Remove its U+{ord(character):04X}.")
     return title
 
 
@@ -84,6 +101,13 @@ class StudySpec(Spec):
             for path, values in vary.items() if isinstance(vary, Mapping) else ():
                 if not isinstance(values, list | tuple):
                     refuse(f"vary.{path}", "Map a dotted path to a list, as in model.width: [8].")
+        return given
+
+    @field_validator("variants", mode="before")
+    @classmethod
+    def _names_differ(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and len({_tidied(str(name)) for name in given}) < len(given):
+            raise ValueError("Two names differ only in their white space. Rename one.")
         return given
 
     @model_validator(mode="after")
