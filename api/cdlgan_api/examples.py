@@ -44,6 +44,14 @@ _RUNS = [
         step=500,
         steps=500,
         scores={"fd_classifier": 10 + seed},
+        scored_with=views.ScoreBasis(
+            reference="digits",
+            reference_sha256=_SHA256,
+            extractor="classifier",
+            extractor_sha256=_SHA256,
+            samples=10_000,
+            reference_samples=1797,
+        ),
         train_seconds=20,
     )
     for index, cell in enumerate(_CELLS)

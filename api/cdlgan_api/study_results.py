@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from cdlgan.specs.study import written
-from cdlgan_api.views import Counts, Row, Run, Spread, Table
+from cdlgan_api.views import Counts, Row, Run, ScoreBasis, Spread, Table
 
 _COUNTS = list(Counts.model_fields)
 # An underscore inside a word is no markup, and is common in names.
@@ -39,6 +39,9 @@ def table(cells: Iterable[dict[str, object]], runs: Sequence[Run]) -> Table:
                 name: spread([run.scores[name] for run in own if name in run.scores])
                 for name in scores
             },
+            "scored_with": list(
+                {str(run.scored_with): run.scored_with for run in own if run.scored_with}.values()
+            ),
             "train_seconds": spread(
                 [run.train_seconds for run in own if run.train_seconds is not None]
             ),
@@ -57,12 +60,36 @@ def _spreads(row: Row) -> dict[str, Spread]:
     return {**row.scores, "train_seconds": row.train_seconds}
 
 
+def _distinct(values: Iterable[object]) -> str:
+    return "; ".join(dict.fromkeys(str(value) for value in values if value is not None))
+
+
+def basis_of(rows: Iterable[Row]) -> dict[str, str]:
+    """For people. The hash tells apart two datasets that have had one name."""
+    bases = [basis for row in rows for basis in row.scored_with]
+    return {
+        "reference": _distinct(f"{each.reference} ({each.reference_sha256[:8]})" for each in bases),
+        "extractor": _distinct(each.extractor for each in bases),
+    }
+
+
+def _basis_fields(row: Row) -> dict[str, object]:
+    fields: dict[str, object] = {}
+    for name in ScoreBasis.model_fields:
+        values = list(dict.fromkeys(getattr(basis, name) for basis in row.scored_with))
+        value = _distinct(values) if len(values) != 1 else values[0]
+        # Only the name is a user's to begin, and a leading mark would spoil a hash.
+        fields[name] = inert(value) if value and name == "reference" else value
+    return fields
+
+
 def as_csv(table: Table) -> str:
     records = [
         {
             **{name: inert(value) for name, value in _labels(row).items()},
             **{f"{name}_{part}": value for name, of in _spreads(row).items() for part, value in of},
             **dict(row.runs),
+            **_basis_fields(row),
         }
         for row in table.rows
     ]
@@ -89,10 +116,13 @@ def columns(table: Table) -> dict[str, Callable[[Row], str]]:
             return str(getattr(row.runs, name))
         if figure := _spreads(row).get(name):
             return _rounded(figure, sum(dict(row.runs).values()))
+        if name in basis:
+            return basis_of([row])[name] or "-"
         return written(_labels(row)[name])
 
+    basis = [name for name, text in basis_of(table.rows).items() if text]
     rarer = [name for name in _COUNTS[3:] if any(getattr(row.runs, name) for row in table.rows)]
-    names = [*_labels(table.rows[0]), *_spreads(table.rows[0]), *_COUNTS[:3], *rarer]
+    names = [*_labels(table.rows[0]), *_spreads(table.rows[0]), *_COUNTS[:3], *rarer, *basis]
     return {name: partial(text, name) for name in names}
 
 

@@ -83,12 +83,31 @@ class Job(View):
     """What its sender should know, though the job goes on."""
     result: dict[str, Any] | None
     """For training: `scores`, `weights_sha256`, `train_seconds`, `warmup_seconds` and more."""
+    stages: list[dict[str, Any]] = []
+    """For training: the `result` of each total of steps that it has finished, oldest first."""
     created_at: datetime
     """When it was sent."""
     started_at: datetime | None
     """When a worker first took it."""
     finished_at: datetime | None
     """When it succeeded, failed or was cancelled."""
+
+
+class ScoreBasis(View):
+    """What scores were taken with. They compare only if all of it but the name is the same."""
+
+    reference: str
+    """The name of the dataset that the samples were compared with."""
+    reference_sha256: str
+    """What that name held."""
+    extractor: str
+    """The network that gave the features."""
+    extractor_sha256: str | None
+    """Of its weights, if it has any."""
+    samples: int
+    """How many samples were scored."""
+    reference_samples: int
+    """How many real images they were compared with."""
 
 
 class Run(View):
@@ -103,13 +122,15 @@ class Run(View):
     status: Status | None
     """Null once the job is deleted."""
     outcome: Literal["succeeded", "failed", "unfinished", "cancelled", "deleted", "extended"]
-    """How the table counts it. `extended` was resumed with another total than its cell has."""
+    """How the table counts it. `extended` got another total before it reached its cell's."""
     step: int = 0
     """Steps trained."""
     steps: int = 0
     """Steps to train."""
     scores: dict[str, float] = {}
     """Final ones, if the outcome is `succeeded`; likewise `train_seconds`."""
+    scored_with: ScoreBasis | None = None
+    """What `scores` were taken with."""
     train_seconds: float | None = None
     """Time spent in training steps alone."""
     error: str | None = None
@@ -141,7 +162,7 @@ class Counts(View):
     deleted: int = 0
     """Their jobs are gone."""
     extended: int = 0
-    """Resumed with another total than the cell has."""
+    """Given another total before they had finished the cell's."""
 
 
 class Row(View):
@@ -155,6 +176,8 @@ class Row(View):
     """Of the fields that vary."""
     scores: dict[str, Spread]
     """The final scores, by name."""
+    scored_with: list[ScoreBasis] = []
+    """What they were taken with. Several mean that the runs' scores do not compare."""
     train_seconds: Spread
     """Time spent in training steps alone."""
     runs: Counts

@@ -19,7 +19,7 @@ from cdlgan.specs import (
 )
 from cdlgan.specs.names import is_stacked, stored_name
 from cdlgan_store import artifacts, datasets
-from cdlgan_store.errors import Conflict, Invalid
+from cdlgan_store.errors import Invalid
 from cdlgan_store.settings import Settings
 from cdlgan_store.tables import Dataset, Job
 
@@ -33,6 +33,8 @@ class Admitted(NamedTuple):
     parent: str | None = None
     light: bool = False
     total: int | None = None
+    reference_sha256: str | None = None
+    """What the reference must hold when the job starts, if that is known already."""
 
 
 def _train(session: Session, spec: TrainSpec, settings: Settings) -> Admitted:
@@ -42,9 +44,11 @@ def _train(session: Session, spec: TrainSpec, settings: Settings) -> Admitted:
         spec = fit.settled(spec, info.images, info.channels)
     if spec.fine_tune:
         parent = _trained_job(session, spec.fine_tune, "latest", "fine_tune")
-        earlier = _trained_on(session, parent)
+        artifacts.to_fine_tune(session, parent)
+        trained, earlier = stored_training(parent.spec), _trained_on(session, parent)
         resolutions = (each.resolution if each else None for each in (info, earlier))
-        fit.check_fine_tuning(spec, stored_training(parent.spec), *resolutions)
+        fit.check_fine_tuning(spec, trained, *resolutions)
+        fit.check_weights_fit(spec, info, trained, earlier)
     if not spec.evaluation:
         return Admitted(spec, dataset, parent=spec.fine_tune, total=spec.steps)
     against = spec.evaluation.reference or spec.dataset
@@ -98,27 +102,20 @@ def admit(session: Session, given: Any, spec: JobSpec, settings: Settings) -> Ad
     """`spec` is what `given` parses to."""
     if isinstance(spec, EvaluateSpec) and spec.job and not spec.reference:
         parent = _trained_job(session, spec.job, spec.checkpoint)
-        check_same_dataset(session, parent)
+        datasets.check_holds(session, parent.dataset, parent.dataset_sha256, parent.id)
         # The default extractor and metrics depend on the reference.
         spec = parse_spec({**given, "reference": parent.spec["dataset"]})
+        admitted = KINDS[spec.kind](session, spec, settings)
+        return admitted._replace(reference_sha256=parent.dataset_sha256)
     return KINDS[spec.kind](session, spec, settings)
 
 
-def check_same_dataset(session: Session, job: Job) -> None:
-    """A name can be deleted and added again, with other images."""
-    dataset = session.get(Dataset, job.dataset) if job.dataset_sha256 else None
-    if dataset and dataset.info and dataset.info["sha256"] != job.dataset_sha256:
-        raise Conflict(
-            f"'{job.dataset}' now holds other images than job {job.id} ran on. "
-            "Import the original ones under that name, or name a dataset in a new job."
-        )
-
-
 def _trained_job(session: Session, job_id: str, checkpoint: str | int, field: str = "job") -> Job:
-    parent = session.scalar(select(Job).filter_by(id=job_id))
+    # The lock keeps its worker from pruning the checkpoint until the new job is there to hold it.
+    parent = session.scalar(select(Job).filter_by(id=job_id).with_for_update())
     if not parent or parent.kind != "train":
         raise Invalid(f"There is no training job {job_id}. GET /v1/jobs lists them.", field)
-    artifacts.model(session, job_id, checkpoint)
+    artifacts.model(session, parent, checkpoint)
     return parent
 
 
@@ -130,7 +127,9 @@ def _scorable(session: Session, reference: str, field: str) -> DatasetInfo | Non
 
 
 def _trained_on(session: Session, job: Job) -> DatasetInfo | None:
-    """Unless it has been deleted since. The job's own checks then stand alone."""
+    """None if that is not known. The job's own checks then stand alone."""
+    if job.deleted_dataset:
+        return DatasetInfo.model_validate(job.deleted_dataset)
     dataset = session.get(Dataset, job.dataset)
     if dataset and dataset.info and job.dataset_sha256 in (None, dataset.info["sha256"]):
         return DatasetInfo.model_validate(dataset.info)

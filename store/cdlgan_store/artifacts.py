@@ -1,13 +1,15 @@
 """The files that jobs make."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
 
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from cdlgan.formats.checkpoint import checkpoints_to_drop
-from cdlgan_store import garbage
+from cdlgan_store import dependents, garbage
 from cdlgan_store.errors import Conflict, Invalid
+from cdlgan_store.states import UNFINISHED
 from cdlgan_store.tables import Artifact, Job
 
 
@@ -24,7 +26,13 @@ def best_of(newest_checkpoints: Iterable[Artifact]) -> Artifact | None:
 
 
 def register(session: Session, job: Job, artifact: Artifact) -> None:
-    if earlier := session.get(Artifact, (job.id, artifact.name)):
+    earlier = session.get(Artifact, (job.id, artifact.name))
+    if earlier and earlier.role == "model" and earlier.step != artifact.step:
+        # The plain name goes to the newest model. An earlier stage's is named by its step.
+        name = PurePosixPath(earlier.name)
+        earlier.name = name.with_stem(f"{name.stem}-{earlier.step:08d}").name
+        session.flush()
+    elif earlier:
         if earlier.key != artifact.key:
             garbage.discard(session, earlier.key)
         artifact.best |= earlier.best
@@ -37,7 +45,15 @@ def register(session: Session, job: Job, artifact: Artifact) -> None:
     best = best_of(held)
     steps = (checkpoint.step for checkpoint in held)
     dropped = checkpoints_to_drop(steps, job.spec["keep_checkpoints"], best.step if best else None)
-    remove(session, (checkpoint for checkpoint in held if checkpoint.step in dropped))
+    unneeded = set(dropped) - _needed_steps(session, job.id)
+    remove(session, (checkpoint for checkpoint in held if checkpoint.step in unneeded))
+
+
+def _needed_steps(session: Session, job_id: str) -> set[int | str | None]:
+    """Those of finished models, and those that unfinished jobs name."""
+    models = session.scalars(newest_first(job_id, "model"))
+    waiting = session.scalars(dependents.of_models([job_id]))
+    return {*(model.step for model in models), *(job.spec.get("checkpoint") for job in waiting)}
 
 
 def remove(session: Session, artifacts: Iterable[Artifact]) -> None:
@@ -47,31 +63,36 @@ def remove(session: Session, artifacts: Iterable[Artifact]) -> None:
 
 
 def drop_after(session: Session, job_id: str, step: int) -> None:
-    """Removes what a run that resumes from `step` will make again."""
-    later = (Artifact.step > step) | (Artifact.role == "model")
+    """Removes what a run that resumes from `step` will make again. It may never reach a model."""
+    later = (Artifact.step > step) & (Artifact.role != "model")
     remove(session, session.scalars(select(Artifact).filter_by(job_id=job_id).where(later)).all())
 
 
-def newest_checkpoint(session: Session, job_id: str) -> Artifact:
-    if newest := session.scalar(newest_first(job_id, "checkpoint").limit(1)):
-        return newest
-    raise Conflict(f"Job {job_id} has no checkpoint yet. Try again once it has one.", "job")
-
-
-def model(session: Session, job_id: str, choice: str | int) -> Artifact:
+def model(session: Session, job: Job, choice: str | int) -> Artifact:
     """The file that holds a training job's generator: `latest`, `best`, or at a step."""
-    if choice == "latest" and (final := session.scalar(newest_first(job_id, "model"))):
-        return final
-    newest = newest_checkpoint(session, job_id)
+    held, finished = (
+        checkpoints(session, job.id),
+        session.scalars(newest_first(job.id, "model")).all(),
+    )
+    by_step = {artifact.step: artifact for artifact in (*held, *finished)}
+    if not by_step:
+        raise Conflict(f"Job {job.id} has no checkpoint yet. Try again once it has one.", "job")
     if choice == "latest":
-        return newest
-    held = checkpoints(session, job_id)
+        # An extension that failed or was cancelled does not take the place of a finished model.
+        return finished[0] if finished and job.status not in UNFINISHED else by_step[max(by_step)]
     if choice == "best":
         if best := best_of(held):
             return best
-        raise Invalid(f"Job {job_id} has no scored checkpoint. Use latest.", "checkpoint")
-    for checkpoint in held:
-        if checkpoint.step == choice:
-            return checkpoint
-    steps = ", ".join(str(checkpoint.step) for checkpoint in held[:20])
-    raise Invalid(f"Job {job_id} keeps checkpoints only at steps {steps}.", "checkpoint")
+        raise Invalid(f"Job {job.id} has no scored checkpoint. Use latest.", "checkpoint")
+    if found := by_step.get(int(choice)):
+        return found
+    steps = ", ".join(map(str, sorted(by_step, reverse=True)[:20]))
+    raise Invalid(f"Job {job.id} keeps checkpoints only at steps {steps}.", "checkpoint")
+
+
+def to_fine_tune(session: Session, job: Job) -> Artifact:
+    """The checkpoint behind `latest`, since a model holds no discriminator."""
+    step = model(session, job, "latest").step
+    if found := session.scalar(newest_first(job.id, "checkpoint").filter_by(step=step)):
+        return found
+    raise Conflict(f"Job {job.id} has lost its checkpoint at step {step}.", "fine_tune")

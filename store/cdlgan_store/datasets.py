@@ -1,6 +1,6 @@
 """Datasets by name. A name is held from the moment that its import is queued."""
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from cdlgan.formats.dataset import DatasetInfo
@@ -42,6 +42,26 @@ def require(session: Session, name: str, field: str) -> DatasetInfo | None:
     except NotFound as error:
         raise Invalid(str(error), field) from None
     return DatasetInfo.model_validate(info) if info else None
+
+
+def check_holds(session: Session, name: str | None, sha256: str | None, job_id: str) -> None:
+    """A name can be deleted and added again, with other images. That shows after its import."""
+    dataset = session.get(Dataset, name) if sha256 else None
+    if dataset and dataset.info and dataset.info["sha256"] != sha256:
+        raise Conflict(
+            f"'{name}' now holds other images than job {job_id} needs. "
+            "Import the original ones under that name, or name a dataset in a new job."
+        )
+
+
+def check_unchanged(session: Session, job: Job) -> None:
+    check_holds(session, job.dataset, job.dataset_sha256, job.id)
+    check_holds(session, job.reference, job.reference_sha256, job.id)
+
+
+def info_of(session: Session, name: str) -> DatasetInfo:
+    """Of a dataset that is ready."""
+    return DatasetInfo.model_validate(session.get_one(Dataset, name).info)
 
 
 def check_addable(session: Session, spec: ImportSpec, caller: Caller, settings: Settings) -> None:
@@ -115,5 +135,12 @@ def delete(session: Session, name: str, caller: Caller, *, force: bool = False) 
         raise Conflict(f"'{name}' is being imported. Cancel job {dataset.job_id} instead.")
     readers = lifecycle.readers(session, name)
     dependents.refuse_or_fail(session, readers, f"the dataset '{name}'", caller, force=force)
+    info = info_of(session, name)
+    session.execute(
+        update(Job)
+        .filter_by(kind="train", dataset=name, dataset_sha256=info.sha256)
+        .where(Job.deleted_dataset.is_(None))
+        .values(deleted_dataset=info.model_dump(mode="json", exclude={"skipped", "notes"}))
+    )
     garbage.discard(session, dataset.prefix)
     session.delete(dataset)

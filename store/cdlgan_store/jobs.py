@@ -57,6 +57,7 @@ def new(session: Session, admitted: admission.Admitted, caller: Caller, **column
         owner=caller.name,
         dataset=admitted.dataset,
         reference=admitted.reference,
+        reference_sha256=admitted.reference_sha256,
         parent=admitted.parent,
         light=admitted.light,
         priority=spec.priority,
@@ -147,7 +148,7 @@ def resume(
     if steps < job.furthest_step:
         raise Invalid(f"steps is the new total, and the job has run {job.furthest_step}.", "steps")
     check_room(session, settings)
-    admission.check_same_dataset(session, job)
+    datasets.check_unchanged(session, job)
     given = {**job.spec, "steps": steps}
     job.spec = stored_training(given).model_dump(mode="json")
     if job.furthest_step:
@@ -156,6 +157,7 @@ def resume(
     admission.admit(session, given, stored_training(given), settings)
     job.progress = {**job.progress, "total": steps}
     job.blocked = lifecycle.awaits_import(session, job)
+    job.earlier_results = job.stages
     job.result, job.error, job.failures, job.not_before = None, None, 0, 0
     lifecycle.set_status(session, job, Status.QUEUED)
     return job

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from sqlalchemy import delete, insert
 from sqlalchemy.orm import Session
 
-from cdlgan.formats.dataset import DatasetInfo
 from cdlgan.formats.events import (
     Event,
     FileWritten,
@@ -18,20 +17,23 @@ from cdlgan.formats.events import (
 )
 from cdlgan.specs import stored_training
 from cdlgan.specs.fit import settled
-from cdlgan_store import artifacts, metrics
+from cdlgan_store import artifacts, datasets, metrics
 from cdlgan_store.endings import storable
 from cdlgan_store.lifecycle import add_event
-from cdlgan_store.tables import Artifact, Dataset, Job, JobEvent, Lease, LogLine
+from cdlgan_store.tables import Artifact, Job, JobEvent, Lease, LogLine
 
 _MAX_WARNINGS = 100
 
 
 def begin(session: Session, job: Job, step: int) -> None:
     """Forgets what earlier attempts did after `step`, since this one will do it again."""
+    datasets.check_unchanged(session, job)
     metrics.drop_after(session, job.id, step)
     artifacts.drop_after(session, job.id, step)
+    if job.reference:
+        job.reference_sha256 = datasets.info_of(session, job.reference).sha256
     if job.dataset and not job.dataset_sha256:
-        info = DatasetInfo.model_validate(session.get_one(Dataset, job.dataset).info)
+        info = datasets.info_of(session, job.dataset)
         job.dataset_sha256 = info.sha256
         if job.kind == "train":
             # If the job was sent during its dataset's import, what depends on that is still open.

@@ -97,8 +97,11 @@ class Job(Base):
     """The stored dataset that the job reads or, for an import, makes."""
     dataset_sha256: Mapped[str | None]
     """What that name held when the job first ran."""
+    deleted_dataset: Mapped[Json | None] = mapped_column(deferred=True)
+    """Its description, once it is deleted. It still tells the size and classes of the model."""
     reference: Mapped[str | None]
     """The stored dataset that it scores against."""
+    reference_sha256: Mapped[str | None]
     parent: Mapped[str | None]
     """The job whose model it uses."""
     study: Mapped[str | None]
@@ -128,10 +131,21 @@ class Job(Base):
     progress: Mapped[Json] = mapped_column(default=dict)
     warnings: Mapped[list[str]] = mapped_column(default=list)
     result: Mapped[Json | None]
+    earlier_results: Mapped[list[Json]] = mapped_column(default=list, server_default="[]")
+    """Those that it had before it was resumed with more steps."""
     error: Mapped[str | None]
     created_at: Mapped[float] = mapped_column(default=NOW)
     started_at: Mapped[float | None]
     finished_at: Mapped[float | None]
+
+    @property
+    def stages(self) -> list[Json]:
+        """The result for each total of steps that a training job has finished, oldest first."""
+        if self.kind != "train" or not self.result:
+            return self.earlier_results
+        # A run that was extended can be ended at its old total again.
+        step = self.result.get("step")
+        return [*(each for each in self.earlier_results if each.get("step") != step), self.result]
 
 
 class Study(Base):

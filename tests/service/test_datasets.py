@@ -88,6 +88,49 @@ def test_an_interrupted_upload_leaves_nothing(service):
         until(lambda: not uploads(Bucket="cdlgan").get("Uploads"))
 
 
+def test_what_is_under_way_when_its_key_is_revoked_does_not_land(service):
+    def send(path, content):
+        token = service.call("POST", "/v1/keys", 201, json={"name": "x", "role": "admin"})["token"]
+        with socket.create_connection(("127.0.0.1", service.port), timeout=60) as connection:
+            head = (
+                f"POST {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\n"
+                f"Content-Length: {len(content)}\r\nExpect: 100-continue\r\n\r\n"
+            )
+            connection.sendall(head.encode())
+            # The server asks for the body once it has accepted the key.
+            assert connection.recv(1000).startswith(b"HTTP/1.1 100")
+            service.call("DELETE", "/v1/keys/x", 204)
+            connection.sendall(content)
+            assert connection.recv(1000).startswith(b"HTTP/1.1 401")
+
+    send("/v1/datasets?name=late", zipped(pictures(2)))
+    service.call("GET", "/v1/datasets/late", 404)
+    no_uploads_left(service)
+    send("/v1/keys", b'{"name": "spare", "role": "admin"}')
+    assert service.items("/v1/keys") == []
+
+
+def test_no_job_reads_a_shard_that_has_changed(service):
+    def zero(path):
+        with path.open("r+b") as file:
+            file.seek(-1000, 2)
+            file.write(bytes(1000))
+
+    dataset = service.add_dataset("rots", zipped(pictures(8)))
+    first = service.wait(service.submit(dataset="rots", steps=1))
+    # With S3 this is the worker's copy, and otherwise the only one.
+    (shard,) = service.home.glob(f"**/*{dataset['job']}/**/images-00000.npy")
+    zero(shard)
+    if service.servers:
+        again = service.wait(service.submit(dataset="rots", steps=1))
+        assert again["result"]["weights_sha256"] == first["result"]["weights_sha256"]
+        zero(shard)
+        (key,) = [k for k in service.stored_keys() if dataset["job"] in k and shard.name in k]
+        service.overwrite(key, shard.read_bytes())
+    job = service.wait_for(service.submit(dataset="rots", steps=1), "failed")
+    assert job["attempt"] == 1 and "damaged in storage" in job["error"]
+
+
 def test_bad_uploads_are_refused_with_the_mend(service):
     assert f"{LIMIT:,}" in post(service, 413, "big", bytes(LIMIT + 1))["detail"]
     post(service, 413, "big", iter([bytes(LIMIT), b"1"]))

@@ -14,8 +14,14 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import cdlgan
-from cdlgan_store import metrics
+from cdlgan.formats.events import FileWritten
+from cdlgan_store import fleet, metrics
+from cdlgan_store.store import Store
+from cdlgan_worker.link import Link
+from cdlgan_worker.publisher import Publisher
 from tests.service.harness import TINY, Service
+from tests.service.servers import until
+from tests.service.test_jobs import SCORED
 from tests.service.test_store import Queue
 
 
@@ -83,6 +89,48 @@ def test_a_checkpoint_leaves_as_onnx(embedded, trained, tmp_path):
 def test_an_export_that_cannot_work_is_refused_at_once(embedded, trained, fields, words):
     spec = {"kind": "export", "job": trained["id"], **fields}
     assert words in embedded.call("POST", "/v1/jobs", 422, json=spec)["detail"]
+
+
+def test_a_model_stays_through_an_extension_that_is_cancelled(embedded, tmp_path):
+    def model():
+        return embedded.client.get(f"{path}/artifacts/generator.safetensors").content
+
+    first = embedded.wait(embedded.submit(SCORED, steps=20))
+    id, path = first["id"], f"/v1/jobs/{first['id']}"
+    saved = model()
+    embedded.call("POST", f"{path}/resume", json={"steps": 10**6})
+    until(lambda: embedded.checkpoints(id)[-1]["step"] > 100, 120)
+    assert model() == saved
+    assert embedded.call("POST", f"{path}/cancel")["stages"] == [first["result"]]
+    assert model() == saved and first["result"]["scores"]
+    assert 20 in [checkpoint["step"] for checkpoint in embedded.checkpoints(id)]
+    for checkpoint in ("latest", 20):
+        spec = {"kind": "export", "job": id, "checkpoint": checkpoint}
+        result, _ = downloaded(embedded, tmp_path / str(checkpoint), **spec)
+        assert result["weights_sha256"] == first["result"]["weights_sha256"]
+        assert result["scores"] == first["result"]["scores"]
+
+
+def test_a_checkpoint_that_is_written_twice_counts_once_in_the_spool(tmp_path):
+    with Service(tmp_path) as service:
+        queue = Queue(service)
+        id = queue.submit(keep_checkpoints=2)
+        queue.join("a")
+        queue.claim("a")
+        with queue.database.read() as session:
+            [(lease, _)] = fleet.held_by(session, "a")
+        link = Link(Store.open(queue.settings), lease)
+        publisher = Publisher(link, 2, lambda: None)
+        # The uploads wait for this lock, as they would for slow storage.
+        with publisher._changed:
+            for serial, step in enumerate((10, 10, 20, 20)):
+                path = tmp_path / f"{serial}.checkpoint-{step}"
+                path.write_text(str(serial))
+                publisher.event(FileWritten(role="checkpoint", step=step, path=path))
+        until(lambda: not publisher.has_files)
+        link.cut.set()
+        stored = [(service.home / "objects" / key).read_text() for key in service.stored_keys()]
+        assert (list(queue.steps(id).values()), sorted(stored)) == ([20, 10], ["1", "3"])
 
 
 def test_metrics_download_whole_as_csv_and_for_tensorboard(backend, tmp_path):

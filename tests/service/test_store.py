@@ -1,7 +1,8 @@
 """The store's own promises, on both databases."""
 
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+from itertools import pairwise, product
+from uuid import uuid4
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -10,15 +11,16 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sqlalchemy import select, text
 
+from cdlgan.formats.checkpoint import MODEL_FILE
 from cdlgan.formats.dataset import DatasetInfo
 from cdlgan.specs import SpecError
-from cdlgan_store import artifacts, datasets, fleet, jobs, lifecycle, metrics
+from cdlgan_store import artifacts, datasets, fleet, jobs, lifecycle, metrics, reports
 from cdlgan_store.endings import Ending
 from cdlgan_store.errors import Conflict, Forbidden, Invalid, SetupError
 from cdlgan_store.keys import FIRST_ADMIN, Caller
 from cdlgan_store.migrate import migrate
 from cdlgan_store.placement import Offer
-from cdlgan_store.tables import Artifact, Base, Dataset, Job
+from cdlgan_store.tables import Artifact, Base, Dataset, Garbage, Job
 from tests.service.harness import TINY, Service
 
 INFO = DatasetInfo(images=10, resolution=64, channels=3, sha256="0", shard_images=10)
@@ -58,12 +60,32 @@ class Queue:
                 job.not_before = 0
             return job.status
 
-    def checkpoint(self, id, step):
-        name = f"checkpoint-{step}"
-        columns = {"role": "checkpoint", "step": step, "best": False, "size": 1, "sha256": ""}
+    def checkpoint(self, id, step, role="checkpoint"):
+        name = f"checkpoint-{step}" if role == "checkpoint" else MODEL_FILE
+        columns = {"role": role, "step": step, "best": False, "size": 1, "sha256": ""}
         with self.database.write() as session:
-            artifact = Artifact(job_id=id, name=name, key=name, **columns)
+            artifact = Artifact(job_id=id, name=name, key=uuid4().hex, **columns)
             artifacts.register(session, jobs.get(session, id), artifact)
+
+    def change(self, action, name, *more):
+        with self.database.exclusive() as session:
+            action(session, name, FIRST_ADMIN, *more)
+
+    def begin(self, id, step=0):
+        with self.database.write() as session:
+            reports.begin(session, jobs.get(session, id), step)
+
+    def finish(self, id, step):
+        """As the trainer does: before the score, and after it."""
+        for role in ("checkpoint", "model") * 2:
+            self.checkpoint(id, step, role)
+        with self.database.exclusive() as session:
+            ending = Ending(kind="succeeded", result={"step": step, "scores": {"fd": step}})
+            lifecycle.end_attempt(session, jobs.get(session, id), ending, 2)
+
+    def steps(self, id, role="checkpoint"):
+        with self.database.read() as session:
+            return {a.name: a.step for a in session.scalars(artifacts.newest_first(id, role))}
 
 
 @pytest.fixture
@@ -186,6 +208,125 @@ def test_a_spec_is_checked_against_what_is_stored(queue):
         session.scalars(select(Job).filter_by(id=id)).one().dataset_sha256 = "other"
     with pytest.raises(Conflict, match="other images"):
         queue.submit({"kind": "evaluate", "job": id})
+
+
+def test_every_finished_stage_keeps_its_model_checkpoint_and_scores(queue):
+    def chosen():
+        with queue.database.read() as session:
+            job = jobs.get(session, id)
+            return artifacts.model(session, job, "latest"), artifacts.to_fine_tune(session, job)
+
+    id = queue.submit(keep_checkpoints=2)
+    queue.finish(id, 20)
+    # To more steps, back to as many as it has run, and on again.
+    for steps in (40, 20, 40):
+        queue.change(jobs.resume, id, queue.settings, steps)
+        queue.begin(id, 20)
+        assert MODEL_FILE in queue.steps(id, "model")
+        if steps == 20:
+            queue.finish(id, 20)
+        else:
+            queue.change(jobs.pause, id)
+    queue.finish(id, 40)
+    queue.change(jobs.resume, id, queue.settings, 100)
+    for step in (50, 60, 70):
+        queue.checkpoint(id, step)
+    assert [artifact.step for artifact in chosen()] == [70, 70]
+
+    queue.change(jobs.cancel, id)
+    assert [artifact.name for artifact in chosen()] == [MODEL_FILE, "checkpoint-40"]
+    assert [stage["scores"] for stage in queue.job(id).stages] == [{"fd": 20}, {"fd": 40}]
+    assert list(queue.steps(id).values()) == [70, 60, 40, 20]
+    # Not even a run that must start over takes a model away.
+    queue.begin(id, 0)
+    assert queue.steps(id, "model") == {MODEL_FILE: 40, "generator-00000020.safetensors": 20}
+    with queue.database.read() as session:
+        assert not session.scalar(select(Garbage).where(Garbage.path.in_(select(Artifact.key))))
+
+
+def test_a_checkpoint_is_kept_while_a_job_names_it(queue):
+    id = queue.submit(keep_checkpoints=2)
+    queue.add_dataset("many", images=1000)
+    waiting = []
+    for step, fields in enumerate(
+        ({"kind": "sample"}, {"kind": "export"}, {"kind": "evaluate", "reference": "many"}), 1
+    ):
+        queue.checkpoint(id, step)
+        waiting.append(queue.submit(fields, job=id, checkpoint=str(step)))
+    for step in (4, 5, 6):
+        queue.checkpoint(id, step)
+    assert list(queue.steps(id).values()) == [6, 5, 3, 2, 1]
+    queue.change(jobs.cancel, waiting[1])
+    queue.checkpoint(id, 7)
+    assert list(queue.steps(id).values()) == [7, 6, 3, 1]
+
+
+@pytest.mark.parametrize("name", ["photos", "real"])
+def test_a_run_goes_on_only_with_the_pictures_that_it_began_with(queue, name):
+    def resume():
+        queue.change(jobs.resume, id, queue.settings, 40)
+
+    def holds(info):
+        with queue.database.write() as session:
+            session.merge(Dataset(name=name, owner="admin", job_id="", info=info))
+
+    for each in ("photos", "real"):
+        queue.add_dataset(each, images=1000)
+    id = queue.submit(dataset="photos", evaluation={"reference": "real"})
+    queue.begin(id)
+    queue.finish(id, 20)
+    queue.change(datasets.delete, name)
+    same = {**INFO.model_dump(), "images": 1000}
+    holds({**same, "sha256": "other"})
+    with pytest.raises(Conflict, match=f"'{name}' now holds other images"):
+        resume()
+
+    # During the import nothing is known yet, so the check comes when the job starts.
+    holds(None)
+    resume()
+    waiting = [id, queue.submit({"kind": "evaluate", "job": id})] if name == "photos" else [id]
+    for each in waiting:
+        holds({**same, "sha256": "other"})
+        with pytest.raises(Conflict, match=f"'{name}' now holds other images"):
+            queue.begin(each, 20)
+        holds(same)
+        queue.begin(each, 20)
+
+
+def test_an_upgrade_recovers_what_a_run_was_scored_against(queue):
+    queue.add_dataset("real", channels=1, classes=["a", "b"])
+    ids = [queue.submit(evaluation={"reference": name}) for name in ("real", "stacked:real")]
+    with queue.database.write() as session:
+        for id, sha256 in product(ids, ("first", "last")):
+            data = {"report": {"reference_sha256": sha256}}
+            lifecycle.add_event(session, jobs.get(session, id), "scored", data)
+        session.flush()
+        for column in ("earlier_results", "deleted_dataset", "reference_sha256"):
+            session.execute(text(f"ALTER TABLE jobs DROP COLUMN {column}"))
+        session.execute(text("UPDATE alembic_version SET version_num = '0004'"))
+    migrate(queue.database)
+    upgraded = [queue.job(id) for id in ids]
+    assert [(job.reference_sha256, job.stages) for job in upgraded] == [("last", []), (None, [])]
+
+
+def test_fine_tuning_that_cannot_work_is_refused_though_the_parents_dataset_is_gone(queue):
+    model = {"width": 4, "conditional": True, "spectral_norm": False, "d_gain": 1}
+    pets = {"classes": ["cat", "dog"]}
+    queue.add_dataset("pets", **pets)
+    id = queue.submit(dataset="pets", model=model)
+    queue.begin(id)
+    queue.finish(id, 20)
+    queue.change(datasets.delete, "pets")
+    for name, differs, method, cause in (
+        ("grey", {"channels": 1}, "cdl", "3 channel"),
+        ("small", {"resolution": 32}, "cdl", "64 px"),
+        ("more", {"classes": ["a", "b", "c"]}, "cdl", "2 classes"),
+        ("like", {}, "cfd", "cfd in both"),
+    ):
+        queue.add_dataset(name, **{**pets, **differs})
+        with pytest.raises(SpecError, match=cause):
+            queue.submit(dataset=name, model=model, method=method, fine_tune=id)
+    queue.submit(dataset="like", model=model, fine_tune=id)
 
 
 def test_an_owner_can_delete_what_the_jobs_of_others_need(queue):

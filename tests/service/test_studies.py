@@ -52,9 +52,9 @@ def service(api):
 def end(api):
     database = api.database()
 
-    def end(id, score=None):
+    def end(id, score=None, **more):
         """Succeeds with that score, or else fails."""
-        result = score and {"scores": {"fd": score}, "train_seconds": score / 2}
+        result = score and {"scores": {"fd": score}, "train_seconds": score / 2, **more}
         with database.exclusive() as session:
             point = {"fd": score or 99, "train_seconds": 1}
             metrics.append(session, id, "scores", {10: {"fd": 500, "train_seconds": 0}, 20: point})
@@ -95,7 +95,9 @@ def test_each_run_is_the_job_that_its_spec_would_give(service):
         ({"vary": {"steps": list(range(1, 168))}}, "", "1,002 runs"),
         ({"seeds": [1, 1]}, "seeds", "repeated"),
         ({"seeds": 3}, "seeds", "List"),
-        ({"name": "a\0"}, "name", "one line"),
+        ({"name": "a\0"}, "name", "one line.*U.0000"),
+        ({"name": "a\nb"}, "name", "one line"),
+        ({"variants": {"a b": None, "a\xa0b": None}}, "variants", "white space"),
         ({"base": {**TINY, "kind": "sample"}}, "base.kind", "train"),
     ],
 )
@@ -121,11 +123,14 @@ def test_the_table_accounts_for_every_run(service, end):
     study = service.call("POST", "/v1/studies", 201, json=STUDY)
     path, ids = f"/v1/studies/{study['id']}", [run["id"] for run in study["jobs"]]
     service.call("GET", f"{path}/plot.png", 404)
-    for id, score in zip(ids, [1, 2, 6, 4, None, 50, 3, 70, 5], strict=False):
-        end(id, score)
+    for id, score in zip(ids, [1, 2, 6, 4, None, 50, 3, None, 5], strict=False):
+        end(id, score, step=20)
     service.call("DELETE", f"/v1/jobs/{ids[5]}", 204)
     service.call("POST", f"/v1/jobs/{ids[7]}/resume", json={"steps": 40})
-    end(ids[7], 80)
+    end(ids[7], 80, step=40)
+    # This one had finished, and its figure stays.
+    service.call("POST", f"/v1/jobs/{ids[0]}/resume", json={"steps": 40})
+    end(ids[0], 90, step=40)
     service.call("POST", f"/v1/jobs/{ids[9]}/cancel")
 
     study = service.call("GET", path)
@@ -160,6 +165,43 @@ def test_the_table_accounts_for_every_run(service, end):
     cancelled = service.call("POST", f"{path}/cancel")
     assert cancelled["status"] == "cancelled" and cancelled["table"]["rows"][:3] == rows[:3]
     assert service.call("POST", f"{path}/cancel") == cancelled
+
+
+def test_the_table_says_what_its_scores_are_from(service, end):
+    base = {**TINY, "evaluation": {"extractor": "classifier"}}
+    study = service.call("POST", "/v1/studies", 201, json={"base": base, "seeds": [0, 1]})
+    path = f"/v1/studies/{study['id']}/table"
+    basis = {
+        "reference": "digits",
+        "reference_sha256": "1" * 64,
+        "extractor": "classifier",
+        "extractor_sha256": "2" * 64,
+        "samples": 500,
+        "reference_samples": 1797,
+    }
+    # An older report holds no name.
+    end(study["jobs"][0]["id"], 1, score_report={**basis, "reference": None})
+    assert service.call("GET", f"{path}.json")["rows"][0]["scored_with"] == [basis]
+    (record,) = csv.DictReader(io.StringIO(service.client.get(f"{path}.csv").text))
+    assert {name: record[name] for name in basis} == {k: str(v) for k, v in basis.items()}
+
+    end(study["jobs"][1]["id"], 2, score_report={**basis, "reference_sha256": "3" * 64})
+    head, _, row = service.client.get(f"{path}.md").text.splitlines()
+    assert head.endswith("| reference | extractor |")
+    assert row.endswith("| digits (11111111); digits (33333333) | classifier |")
+
+
+@pytest.mark.parametrize(
+    ("pasted", "name"),
+    [
+        ("CDL\xa0vs\u202fplain\u3000GAN", "CDL vs plain GAN"),
+        ("\ufeff a\tb\u200b\r\n", "a b"),
+        ("\u0645\u06cc\u200c\u0634\u0648\u062f", "\u0645\u06cc\u200c\u0634\u0648\u062f"),
+    ],
+)
+def test_a_pasted_name_is_taken_as_it_looks(pasted, name):
+    spec = validate(StudySpec, {"name": pasted, "base": TINY, "variants": {pasted: None}})
+    assert [spec.name, *(cell.place.name for cell in spec.cells())] == [name, name]
 
 
 def test_only_its_owner_or_an_admin_changes_a_study(service):

@@ -5,14 +5,16 @@ import shutil
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 from sqlalchemy.orm import Session
 
 from cdlgan.errors import CheckpointError, DatasetError
-from cdlgan_store import artifacts, datasets, garbage
+from cdlgan.formats.dataset import DatasetInfo
+from cdlgan.formats.files import file_sha256
+from cdlgan_store import artifacts, datasets, garbage, jobs
 from cdlgan_store.imports import BUILT_IN, UPLOAD
 from cdlgan_store.objects import BadObject
 from cdlgan_store.tables import Artifact, Dataset, Job
@@ -27,16 +29,43 @@ def dataset(link: Link, name: str, cache: Path) -> Path:
     row = link.read(lambda session: datasets.get(session, name))
     assert row.prefix and row.info
     if folder := link.store.objects.in_place(row.prefix):
+        if damaged := _first_damaged(link, row, folder):
+            raise DatasetError(
+                f"{damaged} is missing or damaged in storage. Delete '{name}' and import it again."
+            )
         return folder
     # Class names are not part of the hash, but they are part of the description.
     folder = cache / "datasets" / f"{row.info['sha256']}-{row.job_id}"
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
-        if not folder.exists():
+        if _first_damaged(link, row, folder):
+            shutil.rmtree(folder, ignore_errors=True)
             _evict_unused(folder.parent)
             _download(link, row, folder)
         os.utime(folder)
     return folder
+
+
+def _first_damaged(link: Link, row: Dataset, folder: Path) -> str | None:
+    assert row.files
+    for name in DatasetInfo.model_validate(row.info).files:
+        if link.patiently(partial(_sha256, folder / name)) != row.files[name]["sha256"]:
+            return name
+    return None
+
+
+def _sha256(path: Path) -> str | None:
+    """A worker reads a file once, and again only if it has been written since."""
+    try:
+        stat = path.stat()
+        return _sha256_as_of(path, (stat.st_ino, stat.st_size, stat.st_ctime_ns))
+    except FileNotFoundError:
+        return None
+
+
+@lru_cache(maxsize=2**16)
+def _sha256_as_of(path: Path, version: tuple[int, ...]) -> str:
+    return file_sha256(path)
 
 
 def _download(link: Link, row: Dataset, folder: Path) -> None:
@@ -74,9 +103,8 @@ def model(link: Link, job: Job, name: str | None, folder: Path) -> Path:
         if name:
             return session.get_one(Artifact, (parent, name))
         if job.kind == "train":
-            # Fine-tuning needs the discriminator, which the final model does not hold.
-            return artifacts.newest_checkpoint(session, parent)
-        return artifacts.model(session, parent, job.spec["checkpoint"])
+            return artifacts.to_fine_tune(session, jobs.get(session, parent))
+        return artifacts.model(session, jobs.get(session, parent), job.spec["checkpoint"])
 
     while True:
         row = link.read(choose)

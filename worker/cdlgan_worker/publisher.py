@@ -43,6 +43,7 @@ class Publisher:
         with self._changed:
             self._events.append(event)
             if isinstance(event, FileWritten) and not self._link.cut.is_set():
+                self._drop_rewritten(event)
                 self._files.append((event, event.path.stat().st_size))
                 self._drop_superseded()
                 self._changed.notify()
@@ -72,6 +73,12 @@ class Publisher:
     def has_files(self) -> bool:
         with self._changed:
             return self._uploading or bool(self._files)
+
+    def _drop_rewritten(self, newer: FileWritten) -> None:
+        """A checkpoint is written before its score and after it, and must count as one."""
+        for file in [file for file in self._files if _name(file[0]) == _name(newer)]:
+            self._files.remove(file)
+            file[0].path.unlink()
 
     def _drop_superseded(self) -> None:
         """Bounds the spool when storage is slow or away, oldest first, without holding up ranks."""
@@ -114,7 +121,7 @@ class Publisher:
 
     def _publish(self, file: FileWritten, size: int) -> None:
         link, lease, objects = self._link, self._link.lease, self._link.store.objects
-        name = file.path.name.partition(".")[2]
+        name = _name(file)
         # Fencing does not reach storage, so no key is ever written with two contents.
         repeat = self._uploads_by_name[name]
         self._uploads_by_name[name] += 1
@@ -146,6 +153,11 @@ def upload_folder(link: Link, folder: Path, prefix: str) -> dict[str, dict[str, 
         files[path.name] = {"size": path.stat().st_size, "sha256": file_sha256(path)}
         link.patiently(partial(link.store.objects.put_file, prefix + path.name, path))
     return files
+
+
+def _name(file: FileWritten) -> str:
+    """Without the serial number that it has in the spool."""
+    return file.path.name.partition(".")[2]
 
 
 def _log_line(event: Event) -> str | None:

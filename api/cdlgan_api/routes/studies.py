@@ -46,10 +46,16 @@ def _run(cell: Json, seed: int, job_id: str, job: Job | None) -> views.Run:
     outcome = "unfinished" if job.status in UNFINISHED else job.status
     if job.spec["steps"] != cell["steps"]:
         outcome = "extended"
-    result = (job.result or {}) if outcome == "succeeded" else {}
-    progress = {"step": job.progress.get("step", 0), "steps": job.spec["steps"]}
-    state = {"status": job.status, "outcome": outcome, "error": job.error}
-    return views.Run.model_validate({**result, **place, **progress, **state})
+    run = {**place, "status": job.status, "outcome": outcome, "error": job.error}
+    run |= {"step": job.progress.get("step", 0), "steps": job.spec["steps"]}
+    # A run that is trained further keeps its place, with what it had at the cell's steps.
+    earlier = (each for each in job.earlier_results if each.get("step") == cell["steps"])
+    if stage := job.result if outcome == "succeeded" else next(earlier, None):
+        run |= {**stage, "outcome": "succeeded", "steps": cell["steps"], "error": None}
+        if report := stage.get("score_report"):
+            name = job.spec["evaluation"]["reference"] or job.spec["dataset"]
+            run["scored_with"] = {**report, "reference": name}
+    return views.Run.model_validate(run)
 
 
 def _summary(study: Study, tally: Counter[str]) -> views.StudySummary:
@@ -151,13 +157,18 @@ def study_plot(
         for run in study.jobs:
             if run.cell in chosen:
                 points = metrics.thinned(session, run.id, _POINTS_IN_A_CURVE, ["scores"])
+                points = {step: values for step, values in points.items() if step <= run.steps}
                 chosen[run.cell].append(study_plots.Curve(run.outcome, points))
     known = _scores_in([curve for curves in chosen.values() for curve in curves])
     if not known:
         raise NotFound(f"No run of study {id} has a score yet, in these cells.")
     if score and score not in known:
         raise Invalid(f"These runs have no such score. {suggestion(score, known)}", "score")
-    picture = study_plots.png(study.name or id, chosen, score or known[0], against)
+    basis = study_results.basis_of([row for row in study.table.rows if row.name in chosen])
+    title = "\n".join(
+        [study.name or id, *(f"{name}: {text}" for name, text in basis.items() if text)]
+    )
+    picture = study_plots.png(title, chosen, score or known[0], against)
     return Response(picture, headers={"Cache-Control": "no-cache"}, media_type="image/png")
 
 

@@ -67,10 +67,16 @@ def list_jobs(
 @app.command()
 def show(job: JobId, as_json: Json = False) -> None:
     """Describe a job. The JSON also holds its whole spec."""
-    from cdlgan_cli.showing import show_job
+    from cdlgan_cli import output
+    from cdlgan_cli.showing import scores_of, show_job
 
     with connect() as session:
-        show_job(session.job(job), as_json)
+        found = session.job(job)
+    show_job(found, as_json)
+    for stage in () if as_json else found.stages:
+        if stage != found.result:
+            scores = scores_of(found.model_copy(update={"result": stage})) or "no scores"
+            output.line(f"Finished earlier at step {stage['step']}: {scores}")
 
 
 @app.command()

@@ -8,6 +8,7 @@ from cdlgan.errors import Problem, SpecError
 from cdlgan.formats.dataset import RESOLUTIONS, DatasetInfo
 from cdlgan.specs.base import nearest
 from cdlgan.specs.jobs import Sampling
+from cdlgan.specs.methods import CfdOptions
 from cdlgan.specs.names import is_stacked
 from cdlgan.specs.scoring import MIN_SCORE_SAMPLES, Scoring
 from cdlgan.specs.train import ModelSpec, TrainSpec
@@ -91,6 +92,50 @@ def check_fine_tuning(
             "dataset",
             f"The run to fine-tune makes {parent_resolution} px. Import the pictures at that size.",
         )
+
+
+def check_weights_fit(
+    spec: TrainSpec, stored: DatasetInfo | None, parent: TrainSpec, trained_on: DatasetInfo | None
+) -> None:
+    """What shapes the networks beside `model` and the resolution. An unknown dataset is None."""
+    channels, had_channels = _channels(spec, stored), _channels(parent, trained_on)
+    if channels and had_channels and channels != had_channels:
+        _refuse(
+            "dataset",
+            f"The run to fine-tune makes {had_channels} channel(s), and '{spec.dataset}' has "
+            f"{channels}. Fine-tune grey on grey, and colour on colour.",
+        )
+    if spec.model.conditional and stored and trained_on:
+        classes, had_classes = len(stored.classes), len(trained_on.classes)
+        if classes != had_classes:
+            _refuse(
+                "dataset",
+                f"The run to fine-tune has {had_classes} classes, and '{spec.dataset}' has "
+                f"{classes}. Import the pictures in as many.",
+            )
+    # The two must have the same channels. If neither's are known, any that could fit will do.
+    possible = [known] if (known := channels or had_channels) else [1, 3]
+    outputs = [(critic_outputs(spec, each), critic_outputs(parent, each)) for each in possible]
+    if all(own != had for own, had in outputs):
+        own, had = outputs[0]
+        _refuse(
+            "options.critic_outputs" if spec.method == parent.method else "method",
+            f"The D of the run to fine-tune gives {had} value(s), and this one's {own}. "
+            "Use cfd in both runs, with the same critic_outputs, or in neither.",
+        )
+
+
+def _channels(spec: TrainSpec, stored: DatasetInfo | None) -> int | None:
+    if is_stacked(spec.dataset):
+        return 3
+    return stored.channels if stored else None
+
+
+def critic_outputs(spec: TrainSpec, channels: int) -> int:
+    """How many values D gives for an image."""
+    if not isinstance(spec.options, CfdOptions):
+        return 1
+    return spec.options.critic_outputs or (10 if channels == 1 else 32)
 
 
 def check_sampling(wanted: Sampling, model: ModelSpec) -> None:
