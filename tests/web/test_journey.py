@@ -227,6 +227,23 @@ def test_a_model_is_exported_and_sampled(service, visit, study):
     assert visit.picture_in("Samples") == top_of(samples)
 
 
+def test_a_model_outlasts_further_training_that_is_cancelled(service, visit):
+    id = service.submit(SMALL)
+    score = service.wait(id)["result"]["scores"]["fd_classifier"]
+    model = service.client.get(f"/v1/jobs/{id}/artifacts/generator.safetensors").content
+    service.call("POST", f"/v1/jobs/{id}/resume", json={"steps": 900_000})
+    service.call("POST", f"/v1/jobs/{id}/cancel")
+    page, stages = visit.open(f"jobs/{id}"), visit.card("Finished earlier")
+    expect(stages).to_contain_text("by classifier against pets")
+    shown = stages.locator("td.number").inner_text().split()[0].replace(",", "")
+    assert float(shown) == pytest.approx(score, rel=1e-3)
+    assert visit.download(stages.get_by_role("button").inner_text(), stages)[1] == model
+    page.get_by_label("Checkpoint").select_option(label="Step 10")
+    visit.button("Make samples").click()
+    expect(visit.link("Samples as grid")).to_be_visible()
+    assert service.items("/v1/jobs", parent=id)[0]["spec"]["checkpoint"] == 10
+
+
 def test_a_failure_shows_its_cause(service, visit):
     page = visit.open("new/jobs")
     visit.button("Edit as a spec").click()

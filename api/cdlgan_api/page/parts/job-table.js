@@ -25,15 +25,12 @@ export function progressCell(step, total, status) {
   );
 }
 
-/** The extractor and the reference of a job's scores, if it has any. */
-export function scoredBy(job) {
-  const report = job?.result?.score_report;
-  return report && `by ${report.extractor} against ${referenceOf(report, job.spec)}`;
-}
+export const scoredBy = (report, spec) =>
+  h("small", `by ${report.extractor} against ${referenceOf(report, spec)}`);
 
-export function scoreCell(scores, job) {
+export function scoreCell(scores, report, spec) {
   const [name, value] = Object.entries(scores ?? {})[0] ?? [];
-  return name && [figure(value), h("small", name), h("small", scoredBy(job))];
+  return name && [figure(value), h("small", name), report && scoredBy(report, spec)];
 }
 
 export const JOB_COLUMNS = {
@@ -44,7 +41,11 @@ export const JOB_COLUMNS = {
     ({ progress, status }) => progressCell(progress.step, progress.total, status),
     "minor",
   ],
-  score: ["Score", (job) => scoreCell(job.result?.scores, job), "number"],
+  score: [
+    "Score",
+    ({ result, spec }) => scoreCell(result?.scores, result?.score_report, spec),
+    "number",
+  ],
   owner: ["Owner", (job) => job.owner, "minor"],
   created: ["Sent", (job) => time(job.created_at), "minor"],
 };

@@ -2,9 +2,9 @@
 
 import { get, post } from "../api.js";
 import { h, redraw } from "../dom.js";
-import { jobTitle } from "../format.js";
+import { count, jobTitle } from "../format.js";
 import { artifactPath, downloadAll, downloadPath } from "./downloads.js";
-import { field, form, number, select, text } from "./forms.js";
+import { field, form, number, options, select, text } from "./forms.js";
 import { JOB_COLUMNS } from "./job-table.js";
 import { action, card, empty, jobLink, table } from "./widgets.js";
 
@@ -28,9 +28,10 @@ export function modelUses(page, onChange) {
     text("classes", { placeholder: "All" }),
     "Names, apart by commas.",
   );
-  const checkpoint = select("checkpoint", ["latest", "best"]);
+  const checkpoint = select("checkpoint", []);
   const submit = async (spec) => {
-    await post("jobs", { job: id, checkpoint: checkpoint.value, ...spec });
+    const { value } = checkpoint;
+    await post("jobs", { job: id, ...spec, checkpoint: Number(value) || value });
     refresh();
   };
   const sampling = form(
@@ -97,6 +98,8 @@ export function modelUses(page, onChange) {
 
   function show(job, artifacts) {
     const hasModel = artifacts.some(({ role }) => role === "checkpoint" || role === "model");
+    const finished = job.stages.map(({ step }) => [step, `Step ${count(step)}`]);
+    redraw(checkpoint, options(["latest", "best", ...finished]));
     waiting.hidden = hasModel;
     sampling.hidden = !hasModel || !page.mayWrite;
     classes.hidden = !job.spec.model.conditional;

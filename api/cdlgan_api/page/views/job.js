@@ -6,7 +6,7 @@ import { bytes, count, duration, figure, jobTitle } from "../format.js";
 import { chosen } from "../parts/chosen.js";
 import { describeBasis } from "../parts/curves.js";
 import { artifactPath, download, downloadAll, downloadPath } from "../parts/downloads.js";
-import { isCollapse, jobBadge, UNFINISHED } from "../parts/job-table.js";
+import { isCollapse, jobBadge, scoreCell, UNFINISHED } from "../parts/job-table.js";
 import { log } from "../parts/log.js";
 import { modelUses } from "../parts/model-uses.js";
 import { picture } from "../parts/picture.js";
@@ -18,7 +18,8 @@ export function job(page) {
   const top = ui.heading(id);
   const [state, samples, files, spec] = [h("div.stack"), h("div"), h("div.stack"), h("pre")];
   const lines = log(id);
-  const node = h("div.view", top.node, state);
+  const stages = h("div", { hidden: true });
+  const node = h("div.view", top.node, state, stages);
   let [job, run, uses, seen] = [];
 
   function layOut() {
@@ -49,6 +50,8 @@ export function job(page) {
     if (moment === seen && current?.status !== "running") return;
     const [artifacts] = await Promise.all([getAll(`jobs/${id}/artifacts`), lines.refresh()]);
     redraw(files, fileList(current, artifacts));
+    redraw(stages, earlierStages(current, artifacts));
+    stages.hidden = !stages.firstChild;
     redraw(
       samples,
       artifacts.filter(({ name }) => /^samples\.(png|gif|webp)$/.test(name)).map(shown),
@@ -136,6 +139,26 @@ function progress({ kind, status, progress, result, attempt, spec }) {
     ]),
     (total > 0 || isRunning) && ui.bar(step, total, "Progress", status),
     result?.score_report && h("p.help", describeBasis(result.score_report, spec)),
+  );
+}
+
+function earlierStages({ id, spec, result, stages }, artifacts) {
+  const model = (stage) =>
+    artifacts
+      .filter(({ role, step }) => role === "model" && step === stage.step)
+      .map(({ name }) => downloadPath(name, name, artifactPath(id, name)));
+  const columns = [
+    ["Step", ({ step }) => count(step)],
+    ["Model", model, "file"],
+    ["Score", ({ scores, score_report }) => scoreCell(scores, score_report, spec), "number"],
+  ];
+  const earlier = stages.filter(({ step }) => step !== result?.step);
+  return (
+    earlier.length > 0 &&
+    ui.card(
+      "Finished earlier",
+      ui.table(columns, earlier, ({ step }) => step),
+    )
   );
 }
 

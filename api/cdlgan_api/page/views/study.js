@@ -30,7 +30,7 @@ const RUN_COLUMNS = [
   ],
   ["Status", ({ job }) => (job ? jobBadge(job) : ui.badge("cancelled", "deleted"))],
   ["Progress", ({ step, steps, status }) => progressCell(step, steps, status), "minor"],
-  ["Score", ({ scores, job }) => scoreCell(scores, job), "number"],
+  ["Score", ({ scores, scored_with }) => scoreCell(scores, scored_with), "number"],
 ];
 
 export function study(page) {
@@ -115,12 +115,11 @@ function buttons(study, page, refresh) {
 
 function resultColumns({ table: { scores }, jobs }) {
   const runsOf = Map.groupBy(jobs, ({ cell }) => cell);
-  const cell = ({ name }) => {
-    const own = runsOf.get(name).map(({ job }) => job);
-    const collapsed = own.filter(hasCollapsed).length;
+  const cell = ({ name, scored_with }) => {
+    const collapsed = runsOf.get(name).filter(({ job }) => hasCollapsed(job)).length;
     return [
       name,
-      [...new Set(own.map(scoredBy))].map((basis) => basis && h("small", basis)),
+      scored_with.map((basis) => scoredBy(basis)),
       collapsed > 0 && h("small.error", `${count(collapsed)} collapsed`),
     ];
   };
