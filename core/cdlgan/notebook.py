@@ -1,26 +1,30 @@
 """Training and scoring in one call each, with no server."""
 
 import secrets
+import shutil
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
 from cdlgan.data import load_dataset
 from cdlgan.data.stacked import Stacked
 from cdlgan.errors import Problem, SpecError
 from cdlgan.formats import events
-from cdlgan.formats.checkpoint import checkpoints_to_drop
+from cdlgan.formats.checkpoint import MODEL_FILE, checkpoints_to_drop, read_header
 from cdlgan.formats.dataset import Dataset, Images
 from cdlgan.methods import LossTerm
 from cdlgan.model import Model
 from cdlgan.scores import evaluate
 from cdlgan.specs import EvaluateSpec, TrainSpec, validate
+from cdlgan.specs.base import merge
 from cdlgan.specs.names import BUILT_IN_DATASETS, GAUSSIAN, STACKED_PREFIX, is_stacked, stored_name
 from cdlgan.training import Trainer
 
@@ -105,6 +109,26 @@ def _run_folder(given: str | Path | None, data: Data) -> Path:
     return folder
 
 
+@contextmanager
+def _claimed(folder: Path, resume: Path | None) -> Iterator[None]:
+    """A folder holds one run, which only a resume of that run adds to."""
+    folder.mkdir(parents=True, exist_ok=True)
+    mend = "Choose another folder, or give resume= one of its checkpoints to go on with it."
+    try:
+        lock = FileLock(folder / ".lock", timeout=0).acquire()
+    except Timeout:
+        raise SpecError(Problem("folder", f"A run is under way in {folder}.")) from None
+    with lock:
+        is_own = resume is not None and resume.parent.samefile(folder)
+        if not is_own and ((folder / MODEL_FILE).exists() or any(folder.glob("checkpoint-*"))):
+            raise SpecError(Problem("folder", f"{folder} holds a run already. {mend}"))
+        if (finished := folder / MODEL_FILE).exists():
+            kept = finished.with_stem(f"{finished.stem}-{read_header(finished).step:08d}")
+            if not kept.exists():
+                shutil.copyfile(finished, kept)
+        yield
+
+
 def train(
     data: Data,
     *,
@@ -119,11 +143,13 @@ def train(
     """Trains on a built-in's name, a path or an array. `fields` are those of a training spec.
 
     Files go into `folder`, by default a new one under `runs/`. `resume` and `fine_tune`
-    are paths of checkpoints.
+    are paths of checkpoints. A resumed run takes its spec from the checkpoint.
     """
     folder = _run_folder(folder, data)
     name, images = _open(data)
-    spec = validate(TrainSpec, {"dataset": name, **fields})
+    resume = Path(resume).expanduser() if resume else None
+    earlier = read_header(resume).spec.model_dump(mode="json") if resume else {}
+    spec = validate(TrainSpec, merge(earlier, {"dataset": name}, fields))
     if reference is None and spec.evaluation:
         reference = spec.evaluation.reference
     log = Log(quiet, spec.keep_checkpoints)
@@ -132,12 +158,13 @@ def train(
         images,
         folder,
         reference=None if reference is None else _open(reference)[1],
-        resume=Path(resume).expanduser() if resume else None,
+        resume=resume,
         fine_tune=Path(fine_tune).expanduser() if fine_tune else None,
         on_event=log,
         extra_terms=extra_terms,
     )
-    result = trainer.run()
+    with _claimed(folder, resume):
+        result = trainer.run()
     return Run(trainer.model(), result, log.metrics, log.warnings, folder)
 
 

@@ -34,9 +34,9 @@ def snapshot(module: nn.Module) -> dict[str, Tensor]:
     }
 
 
-def save_tensors(path: Path, tensors: dict[str, Tensor], header: Header | None = None) -> None:
+def save_tensors(path: Path, tensors: dict[str, Tensor], header: Header) -> None:
     with written_whole(path) as partial:
-        save_file(tensors, partial, {METADATA_KEY: header.model_dump_json()} if header else None)
+        save_file(tensors, partial, {METADATA_KEY: header.model_dump_json()})
 
 
 def load_tensors(path: Path, prefix: str) -> dict[str, Tensor]:

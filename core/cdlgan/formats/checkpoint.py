@@ -46,6 +46,10 @@ class History(BaseModel):
     score_report: ScoreReport | None = None
     best_step: int | None = None
     best_score: float | None = None
+    score_tries: int = 0
+    """How many processes have begun to score this step, and have not lived to say how it went."""
+    varied_step: int | None = None
+    """The last step at which the samples were seen to differ from each other as the data do."""
 
 
 class Header(BaseModel):
@@ -54,6 +58,8 @@ class Header(BaseModel):
     spec: TrainSpec
     shape: DataShape
     dataset_sha256: str
+    extra_terms: tuple[str, ...] | None = None
+    """The user's own loss terms, which a spec cannot name. Null where they were not recorded."""
     history: History
     resumable: bool
     """True in a checkpoint, false in a model."""

@@ -57,6 +57,11 @@ class ScoreReport(BaseModel):
     samples: int
     reference_samples: int
 
+    def compares_with(self, other: "ScoreReport") -> bool:
+        ignored = {"scores", "reference"}
+        same_basis = self.model_dump(exclude=ignored) == other.model_dump(exclude=ignored)
+        return same_basis and list(self.scores)[:1] == list(other.scores)[:1]
+
 
 class Scored(BaseModel):
     type: Literal["scored"] = "scored"

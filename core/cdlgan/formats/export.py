@@ -36,6 +36,8 @@ class Config(BaseModel):
     score_report: ScoreReport | None
     """Null unless the run scored these very weights."""
     spec: TrainSpec
+    extra_terms: tuple[str, ...] | None = None
+    """Loss terms of the user's own, which trained it beside those of the spec."""
 
     @classmethod
     def of(cls, header: Header, weights_sha256: str) -> Self:
@@ -49,6 +51,7 @@ class Config(BaseModel):
             dataset_sha256=header.dataset_sha256,
             score_report=history.score_report if history.scored_step == header.step else None,
             spec=header.spec,
+            extra_terms=header.extra_terms,
         )
 
 
@@ -96,11 +99,12 @@ def _scores(config: Config) -> str:
     features = _code(report.extractor)
     if report.extractor_sha256:
         features += f" (weights {_code(report.extractor_sha256)})"
+    dataset = " ".join(map(_code, filter(None, (report.reference, report.reference_sha256))))
     rows = {_code(name): f"{value:.6g}" for name, value in report.scores.items()}
     return (
         f"{_table(('Score', 'Value'), rows)}\n\n"
         f"They come from {report.samples:,} samples of these weights, against "
-        f"{report.reference_samples:,} of the dataset {_code(report.reference_sha256)}, "
+        f"{report.reference_samples:,} of the dataset {dataset}, "
         f"with the extractor {features}. Compare them only with scores made the same way."
     )
 
@@ -136,6 +140,8 @@ def _card(config: Config, folder: Path) -> bytes:
         "Dataset's SHA-256": _code(config.dataset_sha256),
         "Weights' SHA-256": _code(config.weights_sha256),
     }
+    if config.extra_terms:
+        facts["Extra loss terms"] = ", ".join(map(_code, config.extra_terms))
     labels = {str(label): _code(name) for label, name in enumerate(config.classes)}
     parts = [
         "---\nlibrary_name: cdlgan\ntags:\n- gan\n- image-generation\n---",

@@ -3,17 +3,16 @@
 from itertools import pairwise
 
 import torch
-from filelock import FileLock
-from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cdlgan.data.stacked import Stacked, stored_behind
 from cdlgan.formats.dataset import Dataset
 from cdlgan.networks.layers import Flatten
+from cdlgan.scores import cache
 from cdlgan.scores.extractor import Extractor, Features, Setting
 from cdlgan.seeds import seeded
-from cdlgan.tensors import from_pixels, save_tensors, snapshot, tensors_sha256
+from cdlgan.tensors import from_pixels, snapshot, tensors_sha256
 
 # Part of the cached file's name. Raise it when the network or its training changes.
 VERSION = 1
@@ -70,12 +69,12 @@ def load(setting: Setting) -> Extractor:
     network = Classifier(dataset.info.channels, len(dataset.info.classes))
     network.to(memory_format=torch.channels_last)
     path = setting.cache / f"classifier-{VERSION}-{dataset.info.sha256}.safetensors"
-    if setting.ranks.is_first:
-        with FileLock(path.with_suffix(".lock")):
-            if not path.exists():
-                _fit(network, dataset)
-                save_tensors(path, snapshot(network))
-    tensors = setting.ranks.gather(load_file(path) if setting.ranks.is_first else {})[0]
+    tensors = cache.read(path) if setting.ranks.is_first else {}
+    if tensors is None:
+        _fit(network, dataset)
+        cache.write(path, tensors := snapshot(network))
+    tensors = setting.ranks.gather(tensors)[0]
+    assert tensors
     network.load_state_dict(tensors)
     network.eval().requires_grad_(False).to(setting.ranks.device)
 

@@ -2,13 +2,16 @@
 
 import math
 import time
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from cdlgan.device import tensor_float_32
+from cdlgan.errors import CdlganError, ScoreError
 from cdlgan.formats.dataset import Images
 from cdlgan.formats.events import EventSink, Working
 from cdlgan.model import Model
@@ -43,6 +46,21 @@ def dataset_source(images: Images, most: int, *purpose: int | str) -> Source:
     )
 
 
+@contextmanager
+def failing_together(ranks: Ranks) -> Iterator[None]:
+    """Any rank's failure is a `ScoreError` on all, so that none waits for ever for another."""
+    failure = ""
+    try:
+        yield
+    except CdlganError as error:
+        failure = str(error)
+    except Exception as error:
+        traceback.print_exc()
+        failure = f"Scoring failed with {type(error).__name__}: {error}"
+    if ranks.largest(bool(failure))[0]:
+        raise ScoreError(next(filter(None, ranks.gather(failure))))
+
+
 def extract_features(
     source: Source,
     extractor: Extractor,
@@ -61,12 +79,10 @@ def extract_features(
         if time.monotonic() - reported >= 1:
             reported = time.monotonic()
             on_event(Working(activity=activity, done=first * source.batch_size, total=source.count))
-        if (index := first + ranks.index) < batches:
-            pixels = source.batch(index).to(ranks.device)
-            with torch.no_grad(), tensor_float_32(False):
-                mine[index] = _joined(
-                    [extractor.extract(part) for part in pixels.split(extractor.batch_size)]
-                )
+        with failing_together(ranks), torch.no_grad(), tensor_float_32(False):
+            if (index := first + ranks.index) < batches:
+                parts = source.batch(index).to(ranks.device).split(extractor.batch_size)
+                mine[index] = _joined(list(map(extractor.extract, parts)))
     everyone = {index: part for share in ranks.gather(mine) for index, part in share.items()}
     return _joined([everyone[index] for index in range(batches)])
 

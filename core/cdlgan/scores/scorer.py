@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torch
-from safetensors.torch import load_file
 
 from cdlgan.cache import default_cache
 from cdlgan.data.stacked import stored_behind
@@ -19,12 +18,18 @@ from cdlgan.formats.events import EventSink, ScoreReport, Warned, Working, ignor
 from cdlgan.model import Model, load_model
 from cdlgan.progress import reported_while_busy
 from cdlgan.ranks import Ranks
+from cdlgan.scores import cache
 from cdlgan.scores.extractor import Extractor, Features, Setting
-from cdlgan.scores.features import Source, dataset_source, extract_features, model_source
+from cdlgan.scores.features import (
+    Source,
+    dataset_source,
+    extract_features,
+    failing_together,
+    model_source,
+)
 from cdlgan.seeds import seeded_initialisation
 from cdlgan.specs import EvaluateSpec, Scoring, TrainSpec
 from cdlgan.specs.fit import check_scoring, too_few_to_score
-from cdlgan.tensors import save_tensors
 
 if TYPE_CHECKING:
     from cdlgan.scores.metrics import Reference
@@ -106,8 +111,8 @@ class Scorer:
             source = dataset_source(subject, self.scoring.samples, "subject", seed)
         reference, fake = self._load_reference(), self._extract(source, "scoring samples")
         scores: dict[str, float] = {}
-        if self.setting.ranks.is_first:
-            for done, metric in enumerate(self.metrics):
+        with failing_together(self.setting.ranks):
+            for done, metric in enumerate(self.metrics if self.setting.ranks.is_first else ()):
                 working = Working(activity="computing scores", done=done, total=len(self.metrics))
                 with reported_while_busy(working, self._on_event):
                     scores |= metric.compute(fake, reference, self.scoring.extractor)
@@ -150,34 +155,26 @@ class Scorer:
                 self.setting.cache
                 / f"reference-{CACHE_VERSION}-{hashes}-{self._real.count}.safetensors"
             )
-            if ranks.largest(ranks.is_first and not path.exists())[0]:
+            kept = cache.read(path) if ranks.is_first else {}
+            if ranks.largest(kept is None)[0]:
                 values = self._extract(self._real, "reading the reference").values
-                if ranks.is_first:
-                    save_tensors(path, summarise(values)._asdict())
-            if ranks.is_first:
-                self._reference = Reference(**load_file(path))
+                with failing_together(ranks):
+                    if ranks.is_first:
+                        cache.write(path, kept := summarise(values)._asdict())
+            if kept:
+                self._reference = Reference(**kept)
         # Only the first rank computes scores, and some scores compare with nothing.
         self._reference = self._reference or Reference(*torch.empty(3, 0))
         return self._reference
 
 
 def _load_on_every_rank(setting: Setting) -> Extractor:
-    """Ranks succeed or fail together, or some would wait for ever for the others."""
     load: Callable[[Setting], Extractor] = pkgutil.resolve_name(
         EXTRACTORS[setting.name.partition(":")[0]]
     )
-    setting.cache.mkdir(parents=True, exist_ok=True)
-    try:
-        with seeded_initialisation("extractor"):
-            extractor = load(setting)
-    except ScoreError as error:
-        setting.ranks.gather((str(error), None))
-        raise
-    outcomes = setting.ranks.gather(("", extractor.sha256))
-    for failure, _ in outcomes:
-        if failure:
-            raise ScoreError(failure)
-    if len(set(outcomes)) > 1:
+    with failing_together(setting.ranks), seeded_initialisation("extractor"):
+        extractor = load(setting)
+    if len(set(setting.ranks.gather(extractor.sha256))) > 1:
         raise ScoreError(
             f"The nodes hold different weights for {setting.name}. Give them the same file."
         )

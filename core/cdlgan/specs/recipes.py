@@ -1,7 +1,10 @@
 """Recipes: the values that a training spec leaves out."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from cdlgan.specs.base import merge, plain_spelling
 
@@ -115,6 +118,8 @@ def recipe_for(name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
     layers = [RECIPES[name], _BY_BACKBONE.get(backbone, {})]
     # Muon's long steps are safe only where a normalisation takes away the weights' scale.
     normalised = model.get("d_batch_norm" if backbone == "unrolled" else "spectral_norm", True)
+    with suppress(ValidationError):
+        normalised = TypeAdapter(bool).validate_python(normalised)
     usual = "muon" if normalised and backbone != "mlp" else "adam"
     if plain_spelling(optimizer.get("name", usual)) != "muon":
         layers.append(_WITHOUT_MUON)

@@ -11,12 +11,14 @@ from torch.nn.parallel import DistributedDataParallel
 from cdlgan.ranks import Ranks
 
 
-def replicated(module: nn.Module, ranks: Ranks) -> nn.Module:
+def replicated(module: nn.Module, ranks: Ranks, *, may_skip_weights: bool = False) -> nn.Module:
     if ranks.count == 1:
         return module
     # It compares even the stride of a grey image's one channel, which means nothing.
     warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
-    wrapped = DistributedDataParallel(module, gradient_as_bucket_view=True)
+    wrapped = DistributedDataParallel(
+        module, gradient_as_bucket_view=True, find_unused_parameters=may_skip_weights
+    )
     if ranks.device.type == "cpu" and ranks.count > 2:
         wrapped.register_comm_hook(None, _mean_in_rank_order)
     return wrapped

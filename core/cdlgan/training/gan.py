@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from cdlgan.errors import CdlganError
 from cdlgan.formats.checkpoint import DataShape
 from cdlgan.formats.dataset import Images
 from cdlgan.methods import LossTerm, Update, build_terms
@@ -52,6 +53,8 @@ class Objective(nn.Module):
             )
             if loss is not None:
                 name = f"{player}_{term.name}"
+                if not isinstance(loss, Tensor) or loss.ndim:
+                    raise CdlganError(f"The loss {name} must be a tensor with no axes, or None.")
                 losses[name] = losses[name] + loss if name in losses else loss
         losses[f"{player}_loss"] = total(list(losses.values()))
         return losses
@@ -82,6 +85,7 @@ class Gan(nn.Module):
         super().__init__()
         spec = settled(spec, images.info.images, images.info.channels)
         self.spec, self.ranks = spec, ranks
+        self.extra_terms = tuple(f"{type(term).__name__} ({term.name})" for term in extra_terms)
         self.shape = _shape_of(images, spec.model.conditional)
         with seeded_initialisation(spec.seed, "weights"):
             terms = [*build_terms(spec, self.shape), *extra_terms]
@@ -108,8 +112,10 @@ class Gan(nn.Module):
         trainable = {name: weight for name, weight in d_parameters if weight.requires_grad}
         self.d_optimizer = Optimizer(trainable, spec.optimizer)
         self.g_optimizer = Optimizer(dict(self.generator.named_parameters()), spec.optimizer)
+        # A user's term may sit out some steps, and its weights with it.
+        skips = any(True for term in extra_terms for _ in term.parameters())
         self.objectives = {
-            "d": replicated(Objective(self.d_optimizer, terms), ranks),
+            "d": replicated(Objective(self.d_optimizer, terms), ranks, may_skip_weights=skips),
             "g": replicated(Objective(self.g_optimizer, terms), ranks),
         }
         self.batches = Batches(images, spec, ranks)

@@ -41,6 +41,11 @@ class Outbox:
             self._files.popleft().result()
         self._files.append(self._thread.submit(write_and_report))
 
+    def flush(self) -> None:
+        """Returns once every file is on the disk."""
+        while self._files:
+            self._files.popleft().result()
+
     def _collect(self) -> None:
         for waiting in (self._files, self._events):
             while waiting and waiting[0].done():

@@ -1,20 +1,31 @@
 """Going on from a checkpoint, or starting from another run's."""
 
+import json
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from safetensors.torch import load_file
 
 from cdlgan.errors import CheckpointError
 from cdlgan.formats.checkpoint import Header, read_header, sampled_generator
 from cdlgan.specs.fit import check_fine_tuning
-from cdlgan.specs.train import TrainSpec
 from cdlgan.tensors import load_tensors
 from cdlgan.training.gan import Gan
 
+# These say how long a run lasts, where it runs and what it reports. All else is the run itself.
+_MAY_CHANGE = {
+    *("dataset", "recipe", "fine_tune", "steps", "evaluation", "resources", "priority"),
+    *("checkpoint_every", "checkpoint_seconds", "keep_checkpoints", "grid_every", "metrics_every"),
+}
 
-def _layout(spec: TrainSpec) -> tuple[object, ...]:
-    """What decides which tensors a checkpoint holds, and what they mean."""
-    return spec.model, spec.method, spec.optimizer.name, spec.ema is None
+
+def _differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in filter(new.__contains__, old):
+            yield from _differences(old[name], new[name], f"{path}.{name}".lstrip("."))
+    elif old != new:
+        yield f"{path} is {json.dumps(old)}, not {json.dumps(new)}"
 
 
 def _checkpoint_header(path: Path) -> Header:
@@ -41,7 +52,7 @@ def take_weights(gan: Gan, path: Path) -> None:
                 ) from error
 
 
-def restore(gan: Gan, path: Path, dataset_sha256: str) -> Header:
+def restore(gan: Gan, path: Path, dataset_sha256: str, reference_sha256: str) -> Header:
     header = _checkpoint_header(path)
     if header.dataset_sha256 != dataset_sha256:
         raise CheckpointError(f"{path.name} was trained on other images than these.")
@@ -49,16 +60,30 @@ def restore(gan: Gan, path: Path, dataset_sha256: str) -> Header:
         raise CheckpointError(
             f"{path.name} is at step {header.step}. Ask for at least that many steps."
         )
-    if _layout(header.spec) != _layout(gan.spec):
+    old, new = (
+        spec.model_dump(mode="json", exclude=_MAY_CHANGE) for spec in (header.spec, gan.spec)
+    )
+    if differences := "; ".join(_differences(old, new)):
         raise CheckpointError(
-            f"{path.name} does not fit this spec. "
-            "Keep the model, method, optimiser and use of ema that it was trained with."
+            f"{path.name} does not fit this spec: its {differences}. "
+            "Leave that as it was, or fine-tune from it in a new run."
+        )
+    if header.extra_terms not in (None, gan.extra_terms):
+        names = ", ".join(header.extra_terms or ())
+        raise CheckpointError(
+            f"{path.name} was trained with the extra terms [{names}]. "
+            "Give the same extra_terms, or fine-tune from it in a new run."
         )
     try:
         gan.load_state_dict(load_file(path))
     except RuntimeError as error:
         raise CheckpointError(f"{path.name} does not fit these loss terms: {error}") from error
+    report = header.history.score_report
     if header.spec.evaluation != gan.spec.evaluation:
-        # Scores of another kind cannot be compared with the ones to come.
-        header.history.best_score = header.history.scored_step = header.history.score_report = None
+        header.history.scored_step = None
+    elif report and report.reference_sha256 != reference_sha256:
+        raise CheckpointError(
+            f"{path.name} was scored against other images than this reference. "
+            "Give the same reference again."
+        )
     return header

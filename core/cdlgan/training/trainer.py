@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ from cdlgan.scores.scorer import Scorer, training_scorer
 from cdlgan.specs.fit import check_training
 from cdlgan.specs.train import TrainSpec
 from cdlgan.tensors import save_tensors, snapshot, tensors_sha256
+from cdlgan.training import collapse
 from cdlgan.training.gan import Gan
 from cdlgan.training.outbox import Outbox
 from cdlgan.training.replay import ReplayError, Updates, verified_replay
@@ -33,6 +35,8 @@ from cdlgan.training.resume import restore, take_weights
 # Steps run in bursts of about this long. Only between them does the host wait for the device, and
 # do ranks agree on whether to stop.
 BURST_SECONDS = 0.2
+# A score that has killed its process this often, as by taking all memory, is given up.
+_MAX_SCORE_TRIES = 2
 
 
 class Trainer:
@@ -81,12 +85,13 @@ class Trainer:
         self.outbox = Outbox(on_event if self.ranks.is_first else events.ignore)
         self.step, self.history = 0, History()
         if resume:
-            header = restore(self.gan, resume, dataset.info.sha256)
+            header = restore(self.gan, resume, dataset.info.sha256, self.reference.info.sha256)
             self.step, self.history = header.step, header.history
         elif fine_tune:
             take_weights(self.gan, fine_tune)
         self._model = Model(self._header(resumable=False), self.ranks.device)
         self._model_step: int | None = None
+        self._least_spread = collapse.least_spread(dataset)
 
     def run(self) -> events.TrainResult:
         device = describe(self.ranks.device)
@@ -169,13 +174,18 @@ class Trainer:
         started, rows = time.perf_counter(), []
         for step in range(self.step, self.step + count):
             losses = self.gan.step(step, replay)
-            rows.append(torch.stack(list(losses.values())))
-        table = self.ranks.mean(torch.stack(rows)).cpu()
+            rows.append((list(losses), torch.stack(list(losses.values()))))
+        # A term may sit out any step, on any rank, so each row has names of its own.
+        numbers = iter(torch.cat([values for _, values in rows]).tolist())
+        tables = self.ranks.gather([{name: next(numbers) for name in names} for names, _ in rows])
         seconds = time.perf_counter() - started
         self.history.train_seconds += seconds
-        for row in table.tolist():
+        for of_ranks in zip(*tables, strict=True):
             self.step += 1
-            values = dict(zip(losses, row, strict=True))
+            values = {
+                name: sum(row.get(name, 0) for row in of_ranks) / len(of_ranks)
+                for name in dict.fromkeys(chain(*of_ranks))
+            }
             for name, value in values.items():
                 if not math.isfinite(value):
                     raise DivergedError(self.step, f"{name} became {value}")
@@ -190,34 +200,56 @@ class Trainer:
         """Writes what is due at this step, and says whether that included a checkpoint."""
         # The first step's grid is early proof that the job runs.
         if self.ranks.is_first and (self.step == 1 or self._is_due(self.spec.grid_every)):
-            samples, path = self.model().preview(), self.folder / f"grid-{self.step:08d}.png"
-            event = events.FileWritten(role="grid", step=self.step, path=path)
-            self.outbox.write(event, lambda path: write_whole(path, grid_png(samples)))
+            self._write_grid()
         evaluation = self.spec.evaluation
         if scorer and evaluation and self._is_due(evaluation.every):
+            checkpoint |= self.history.scored_step != self.step
             self._score(scorer)
-        checkpoint = checkpoint or self.history.best_step == self.step
         if checkpoint:
             self._write_checkpoint()
         return checkpoint
+
+    def _write_grid(self) -> None:
+        samples, path = self.model().preview(), self.folder / f"grid-{self.step:08d}.png"
+        event = events.FileWritten(role="grid", step=self.step, path=path)
+        self.outbox.write(event, lambda path: write_whole(path, grid_png(samples)))
+        if (collapse.spread(samples) >= self._least_spread).all():
+            self.history.varied_step = self.step
+        elif self.step == self.spec.steps:
+            message = collapse.warning(self.step, self.history.varied_step)
+            self.outbox.emit(events.Warned(message=message))
 
     def _score(self, scorer: Scorer) -> None:
         history = self.history
         if history.scored_step != self.step or history.score_report is None:
             try:
-                history.score_report = scorer.score(self.model(), self.spec.seed)
+                report = self._score_once_saved(scorer)
             except ScoreError as error:
                 self.outbox.emit(events.Warned(message=f"No score at step {self.step}. {error}"))
                 return
-            history.scored_step = self.step
-            badness = scorer.badness(history.score_report)
-            if history.best_score is None or badness < history.best_score:
-                history.best_step, history.best_score = self.step, badness
+            finally:
+                history.score_tries = 0
+            if history.score_report and not report.compares_with(history.score_report):
+                history.best_score = None
+                message = f"Scores from step {self.step} on cannot be compared with earlier ones."
+                self.outbox.emit(events.Warned(message=message))
+            history.scored_step, history.score_report = self.step, report
+            if history.best_score is None or scorer.badness(report) < history.best_score:
+                history.best_step, history.best_score = self.step, scorer.badness(report)
         self.outbox.emit(
             events.Scored(
                 step=self.step, report=history.score_report, train_seconds=history.train_seconds
             )
         )
+
+    def _score_once_saved(self, scorer: Scorer) -> events.ScoreReport:
+        """So that whatever happens in scoring, no training is lost."""
+        if self.history.score_tries >= _MAX_SCORE_TRIES:
+            raise ScoreError("Scoring it killed the process twice. Try fewer evaluation.samples.")
+        self.history.score_tries += 1
+        self._write_checkpoint()
+        self.outbox.flush()
+        return scorer.score(self.model(), self.spec.seed)
 
     def model(self) -> Model:
         """The model that the current weights give."""
@@ -234,6 +266,7 @@ class Trainer:
             spec=self.gan.spec,
             shape=self.gan.shape,
             dataset_sha256=self.dataset.info.sha256,
+            extra_terms=self.gan.extra_terms,
             history=self.history.model_copy(),
             resumable=resumable,
         )
