@@ -214,15 +214,15 @@ def test_the_tab_key_completes_commands_options_and_ids(cdlgan, trained):
 
 # Between them these use every route and filter. Most are refused, which shows as much.
 EVERY_ROUTE = """
-submit spec.json; jobs show x; jobs pause x; jobs resume x; jobs cancel x; jobs delete x
+submit spec.json; jobs show x; jobs pause x; jobs resume x; jobs cancel x; jobs delete x --force
 jobs list --status queued --kind x --owner x --dataset x --parent x --study x
 jobs logs x; jobs events x; jobs artifacts x --role x; jobs grid x; jobs download {job}
 jobs metrics x --points 5; jobs metrics x --format csv; jobs metrics x --format tensorboard
-study submit study.json; study list --owner x; study show x; study cancel x; study delete x
-study table x; study plot x --score x --cells x
+study submit study.json; study list --owner x; study show x; study cancel x
+study delete x --force; study table x; study plot x --score x --cells x
 datasets add x s3://x/x --resolution 32 --crop 9 --split all --subset 1 --seed 1
 datasets add x s3://x/x --fit pad
-datasets list; datasets show x; datasets preview x; datasets image x 0; datasets delete x
+datasets list; datasets show x; datasets preview x; datasets image x 0; datasets delete x --force
 keys create x --role x; keys list; keys revoke x; status; workers; metrics
 """
 

@@ -18,7 +18,7 @@ from sqlalchemy import select
 from cdlgan import load_dataset
 from cdlgan.specs.base import merge
 from cdlgan_store import tables
-from tests.service.harness import TINY, pictures, zipped
+from tests.service.harness import TINY, TOKEN, pictures, zipped
 from tests.web.browser import MARKUP
 
 SCORED = {"extractor": "classifier", "samples": 32, "every": 5}
@@ -273,6 +273,12 @@ def test_a_collapse_is_marked_and_a_score_says_what_it_is_from(service, visit, s
     visit.open(f"studies/{study['id']}")
     expect(visit.card("Results")).to_contain_text("by classifier against pets1 collapsed")
     expect(visit.card("Runs").locator(".badge")).to_have_text(["succeeded", "succeeded, collapsed"])
+
+
+def test_a_key_in_the_address_does_not_sign_in(service, visit):
+    visit.page.goto(f"{service.url}/#key={TOKEN}")
+    expect(visit.page.locator("[type=password]")).to_be_visible()
+    assert visit.page.evaluate("sessionStorage.length") == 0
 
 
 def test_a_workers_trouble_is_shown(service, visit):

@@ -75,13 +75,12 @@ function refused(error) {
   if (!(error instanceof api.Problem)) throw error;
 }
 
-/** A browser never sends a fragment, so a link can sign in with `#key=…` or `#code=…`. */
-async function followLink(link) {
+/** A link stays in the browser's history, so it holds a code that works once, and never a key. */
+async function followLink(code) {
   history.replaceState(null, "", "#/jobs");
   try {
-    const given = link.get("key") ?? link.get("code");
-    if (!mayBeKey(given)) throw new Error("This link is damaged. Give the key instead.");
-    setKey(link.has("key") ? given : await api.keyFor(given));
+    if (!mayBeKey(code)) throw new Error("This link is damaged. Give the key instead.");
+    setKey(await api.keyFor(code));
   } catch (problem) {
     whySignedOut = problem.message;
   }
@@ -90,7 +89,7 @@ async function followLink(link) {
 
 function show() {
   const link = new URLSearchParams(location.hash.slice(1));
-  if (link.has("key") || link.has("code")) return void followLink(link);
+  if (link.has("code")) return void followLink(link.get("code"));
   leaving.abort();
   const { signal } = (leaving = new AbortController());
   if (!key()) {
