@@ -1,4 +1,5 @@
 # cdlgan for a team, on one machine. docs/operations.md shows how to make the secrets in .env.
+# It needs Docker Compose 2.34 or later.
 name: cdlgan
 
 x-settings: &settings
@@ -20,7 +21,6 @@ x-settings: &settings
   CDLGAN_MAX_SAMPLE_BYTES:
   CDLGAN_IMPORT_PREFIXES:
   CDLGAN_SPOOL_BYTES:
-  CDLGAN_INCEPTION_WEIGHTS:
 
 x-often: &often
   interval: 5s
@@ -43,7 +43,17 @@ x-server: &server
 x-worker: &worker
   <<: *server
   command: [cdlgan, worker]
-  volumes: ["workers:/var/lib/cdlgan"]
+  environment:
+    <<: *settings
+    # With no value, one that is unset stays unset. An empty CUDA_VISIBLE_DEVICES hides every GPU.
+    CDLGAN_INCEPTION_WEIGHTS:
+    CUDA_VISIBLE_DEVICES:
+    HF_TOKEN:
+    OMP_NUM_THREADS:
+  volumes:
+    - workers:/var/lib/cdlgan
+    # A folder of the host, or else an empty volume.
+    - ${WEIGHTS_FOLDER:-weights}:/weights:ro
   # A worker takes up to 25 s to hand its jobs back.
   stop_grace_period: 40s
   healthcheck:
@@ -178,3 +188,4 @@ volumes:
   postgres:
   objects:
   workers:
+  weights:

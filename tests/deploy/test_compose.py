@@ -63,6 +63,19 @@ def test_the_shape_of_the_deployment(secrets):
     assert build["additional_contexts"] == {base: "service:worker"}
 
 
+def test_workers_get_what_is_set_and_nothing_for_what_is_not(secrets, tmp_path):
+    given = {"OMP_NUM_THREADS": "3", "CUDA_VISIBLE_DEVICES": "1", "HF_TOKEN": "hf_private"}
+    unset = services_of(secrets, "--profile=gpu")
+    services = services_of({**secrets, **given, "WEIGHTS_FOLDER": str(tmp_path)}, "--profile=gpu")
+    assert "hf_private" not in str(services["api"])
+    for name in ("worker", "gpu-worker"):
+        assert given.items() <= services[name]["environment"].items()
+        assert {unset[name]["environment"].get(variable) for variable in given} == {None}
+        weights = services[name]["volumes"][-1]
+        assert (weights["type"], weights["source"]) == ("bind", str(tmp_path))
+        assert weights["read_only"] and unset[name]["volumes"][-1]["type"] == "volume"
+
+
 def test_the_operations_page_lists_every_setting():
     rows = re.findall(r"^\| `CDLGAN_(\w+)`", OPERATIONS.read_text(), re.M)
     assert {row.lower() for row in rows} == {*Settings.model_fields, "inception_weights"}
