@@ -1,14 +1,19 @@
 """Where objects are kept, and how they are deleted once no row names them."""
 
+import logging
 from contextlib import suppress
 
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from cdlgan_store.database import DATABASE_AWAY, now
-from cdlgan_store.objects import StorageError
+from cdlgan_store.objects import StorageAway, StorageError
 from cdlgan_store.store import Store
 from cdlgan_store.tables import NOW, Artifact, Garbage
+
+_RETRY_SECONDS = 30
+
+logger = logging.getLogger(__name__)
 
 
 def job_prefix(job_id: str) -> str:
@@ -49,13 +54,24 @@ def keep(session: Session, path: str) -> None:
 
 def sweep(store: Store) -> None:
     with store.database.read() as session:
+        is_due = Garbage.due_at <= now(session)
         due = session.scalars(
-            select(Garbage).where(Garbage.due_at <= now(session)).limit(100)
+            select(Garbage).where(is_due).order_by(Garbage.due_at).limit(100)
         ).all()
     for row in due:
-        store.objects.delete(row.path)
-        with store.database.write() as session:
-            session.execute(delete(Garbage).where(Garbage.id == row.id))
+        try:
+            store.objects.delete(row.path)
+        except (StorageError, OSError) as error:
+            # It goes to the back, so that it holds up no other.
+            with store.database.write() as session:
+                later = update(Garbage).values(due_at=NOW + _RETRY_SECONDS)
+                session.execute(later.where(Garbage.id == row.id))
+            if isinstance(error, StorageAway):
+                raise
+            logger.warning("%s is not deleted yet: %s", row.path, error)
+        else:
+            with store.database.write() as session:
+                session.execute(delete(Garbage).where(Garbage.id == row.id))
 
 
 def sweep_if_possible(store: Store) -> None:

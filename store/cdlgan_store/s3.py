@@ -1,7 +1,7 @@
 """Object storage in any S3 service. Endpoint and credentials come from boto3's own chain."""
 
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from typing import Any, BinaryIO
 
@@ -9,6 +9,7 @@ import boto3
 from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
+from urllib3.exceptions import HTTPError
 
 from cdlgan_store.objects import CHUNK_BYTES, BadObject, Objects, StorageAway, StorageError
 
@@ -44,7 +45,8 @@ def _translated(key: str = "") -> Iterator[None]:
         # The reply's own text can quote the access key.
         message = f"S3 answered {error.operation_name} with {code}."
         raise (StorageAway if passing else StorageError)(message) from None
-    except BotoCoreError as error:
+    # While a body is read, botocore wraps only some of urllib3's errors.
+    except (BotoCoreError, HTTPError) as error:
         raise StorageAway(f"S3 cannot be reached ({type(error).__name__}).") from None
 
 
@@ -77,8 +79,9 @@ class Bucket(Objects):
     def delete(self, path: str) -> None:
         keys = [key for key, _ in self.sizes(path)] if path.endswith("/") else [path]
         # One by one: services disagree on the checksum that a batch must carry.
-        with _translated():
-            for key in keys:
+        for key in keys:
+            # Amazon answers 204 if the key is missing, and Google 404.
+            with suppress(BadObject), _translated():
                 self._s3.delete_object(Bucket=self._bucket, Key=self._prefix + key)
 
     def check(self) -> None:
