@@ -85,6 +85,9 @@ class Broker:
         url = self._settings.broker
         app = Celery("cdlgan", broker=url, set_as_current=False)
         app.conf.update(
+            # Another program's CELERY_BROKER_URL would win over `broker` alone.
+            broker_read_url=url,
+            broker_write_url=url,
             task_default_queue=QUEUE,
             task_ignore_result=True,
             accept_content=["json"],
