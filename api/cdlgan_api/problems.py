@@ -1,5 +1,6 @@
 """Every error leaves as an RFC 9457 problem document."""
 
+import errno
 import logging
 from collections.abc import Iterable, Mapping
 from http import HTTPStatus
@@ -11,12 +12,13 @@ from starlette.requests import ClientDisconnect
 
 from cdlgan.specs import SpecError
 from cdlgan_api.views import View
-from cdlgan_store.database import DATABASE_AWAY
+from cdlgan_store.database import DATABASE_AWAY, is_full
 from cdlgan_store.endings import storable
 from cdlgan_store.errors import ServiceError, brief
 from cdlgan_store.objects import BadObject, StorageError
 
 MEDIA_TYPE = "application/problem+json"
+_MAKE_ROOM = "Make room on it, or delete jobs or datasets."
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
     429: {"Retry-After": "30"},
@@ -92,9 +94,13 @@ async def _answer(request: Request, error: Exception) -> Response:
             return problem(410, str(error))
         case StorageError():
             return problem(503, f"Storage cannot be used. {error}")
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            return problem(507, f"The service's disk is full. {_MAKE_ROOM}")
         case OSError():
             logger.warning("Storage failed: %s", error)
             return problem(503, f"Storage cannot be used. {error.strerror}.")
+    if is_full(error):
+        return problem(507, f"The database's disk is full. {_MAKE_ROOM}")
     if isinstance(error, DATABASE_AWAY):
         logger.warning("The database failed: %s", brief(error))
         return problem(503, "The database cannot be reached. Try again shortly.")

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from cdlgan_api import webhook
 from cdlgan_store import fleet, garbage, outbox
-from cdlgan_store.database import DATABASE_AWAY
+from cdlgan_store.database import DATABASE_AWAY, now
 from cdlgan_store.errors import brief
 from cdlgan_store.objects import StorageError
 from cdlgan_store.store import Store
@@ -23,7 +23,7 @@ def start(store: Store) -> None:
     threading.Thread(target=store.broker.send_forever, daemon=True).start()
     period = min(store.settings.lease_seconds / 4, _LONGEST_PERIOD_SECONDS)
     news = (webhook.deliver_due, period) if store.settings.webhook_url else (_drop_news, 60)
-    for chore, seconds in ((_requeue, period), (garbage.sweep, period), news):
+    for chore, seconds in ((LeaseWatch().requeue, period), (garbage.sweep, period), news):
         threading.Thread(target=_forever, args=(chore, seconds, store), daemon=True).start()
 
 
@@ -31,10 +31,30 @@ def _drop_news(store: Store) -> None:
     outbox.drop_unwanted(store.database)
 
 
-def _requeue(store: Store) -> None:
-    for name in fleet.dismiss_lost(store.database, store.settings.max_failures):
-        logger.warning("Worker %s stopped answering. Any jobs that it had are requeued.", name)
-        store.broker.wake()
+class LeaseWatch:
+    """A worker is lost only if it was silent while it could have been heard.
+
+    If the database's clock leaps between two looks, then this machine slept or the database was
+    away. Workers may have been as helpless, so they get one lease more in which to speak.
+    """
+
+    def __init__(self) -> None:
+        self._looked_at: float | None = None
+        self._patient_until = 0.0
+
+    def requeue(self, store: Store) -> None:
+        lease_seconds = store.settings.lease_seconds
+        with store.database.read() as session:
+            moment = now(session)
+        if self._looked_at and moment - self._looked_at > lease_seconds / 2:
+            self._patient_until = moment + lease_seconds
+        self._looked_at = moment
+        if moment < self._patient_until:
+            return
+        # As of that moment, since a sleep may begin on this very line.
+        for name in fleet.dismiss_lost(store.database, store.settings.max_failures, moment):
+            logger.warning("Worker %s stopped answering. Any jobs that it had are requeued.", name)
+            store.broker.wake()
 
 
 def _forever(chore: Callable[[Store], None], seconds: float, store: Store) -> None:

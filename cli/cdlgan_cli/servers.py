@@ -14,12 +14,15 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Self
 
-from cdlgan_cli.discovery import announced
+from cdlgan_cli.discovery import _running, announced
+from cdlgan_store import disk
 from cdlgan_store.errors import SetupError
 from cdlgan_store.settings import Settings
 
 _START_SECONDS = 120
 _STOP_SECONDS = 30
+# An API that was started together with a worker may be this much slower to show itself.
+_API_SECONDS = 10
 _CODE_VARIABLE = "CDLGAN_SIGN_IN_CODE"
 
 
@@ -30,11 +33,40 @@ def run_api(host: str, port: int) -> None:
     _log_to_stderr()
     settings, listener = Settings.load(), listen(host, port)
     logging.getLogger("cdlgan_api").info("Listening on %s:%d.", *listener.getsockname()[:2])
+    disk.mind_reserve(settings.home)
     with announced(settings, *listener.getsockname()[:2]):
         serve(settings, listener)
 
 
 def run_worker() -> None:
+    _require_the_apis_store(Settings.load())
+    _serve_worker()
+
+
+def _require_the_apis_store(settings: Settings) -> None:
+    """A database or storage that is not named is in the home, where only its own API looks."""
+    named = {
+        "CDLGAN_DATABASE_URL": settings.database_url,
+        "CDLGAN_STORAGE_URL": settings.storage_url,
+    }
+    missing = " and ".join(name for name, value in named.items() if not value)
+    url = os.environ.get("CDLGAN_URL", "").strip()
+    if not missing or not (url or settings.broker_url or any(named.values())):
+        return
+    # Behind a proxy the address differs, but a named database leaves no doubt about the queue.
+    wanted = "" if settings.database_url else url.replace("//localhost:", "//127.0.0.1:")
+    deadline = time.monotonic() + _API_SECONDS
+    while not any(f"{wanted or own}/".startswith(f"{own}/") for own in _running(settings.home)):
+        if time.monotonic() > deadline:
+            api = "CDLGAN_URL is not an API that runs" if wanted else "no API runs"
+            raise SetupError(
+                f"Set {missing} as the API has it: workers do not call the API. This one would "
+                f"keep to {settings.home}, and {api} from there."
+            )
+        time.sleep(0.1)
+
+
+def _serve_worker() -> None:
     from cdlgan_worker.worker import serve
 
     _log_to_stderr()
@@ -50,11 +82,14 @@ def check_worker() -> None:
     own_name = re.escape(settings.worker_name or "") or rf"{re.escape(socket.gethostname())}-\d+"
     try:
         with Database(settings.database, settings.lease_seconds).read() as session:
-            names = [worker.name for worker in session.scalars(fleet.live_workers())]
+            live = session.scalars(fleet.live_workers()).all()
     except DATABASE_AWAY:
         raise SetupError("The database cannot be read.") from None
-    if not any(re.fullmatch(own_name, name) for name in names):
+    own = [worker for worker in live if re.fullmatch(own_name, worker.name)]
+    if not own:
         raise SetupError("No worker of this machine holds a live lease.")
+    if all(worker.trouble for worker in own):
+        raise SetupError(fleet.complaint(own[0]))
 
 
 def run_migrate() -> None:
@@ -76,8 +111,7 @@ def run_up(port: int, workers: int) -> None:
     settings = Settings.load()
     # A link stays in a browser's history, so it holds only a code that works once and soon. Output
     # that is no terminal may be a collected log, which gets no way into an operator's database.
-    is_embedded = not (settings.database_url or settings.storage_url)
-    code = secrets.token_urlsafe(32) if is_embedded or sys.stdout.isatty() else None
+    code = secrets.token_urlsafe(32) if settings.is_embedded or sys.stdout.isatty() else None
     with suppress(KeyboardInterrupt), LocalService(port, workers, sign_in_code=code) as service:
         key = "CDLGAN_TOKEN" if settings.token else settings.token_file
         greeting = f"cdlgan is up at {service.url}, with its key in {key}. Ctrl-C stops it."
@@ -150,6 +184,7 @@ class LocalService:
     def _start(self) -> None:
         from cdlgan_api.listening import listen
 
+        disk.mind_reserve(self.settings.home)
         with listen("127.0.0.1", self._port) as listener:
             self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
             if self._is_shared:
@@ -193,7 +228,8 @@ class LocalService:
                 with suppress(httpx.TransportError):
                     ready = client.get("/readyz")
                     state = ready.text
-                    if ready.is_success:
+                    # With a full home, commands must still run, to make room in it.
+                    if ready.is_success or self.settings.is_embedded:
                         self.token = self._key()
                         headers = {"Authorization": f"Bearer {self.token}"}
                         fleet = client.get("/v1/workers", headers=headers).json().get("items", ())
@@ -229,7 +265,7 @@ def _run_child(listener: list[str]) -> None:
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     try:
         if not listener:
-            return run_worker()
+            return _serve_worker()
         from cdlgan_api.app import serve
 
         _log_to_stderr()

@@ -3,27 +3,44 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Engine, create_engine, event, exc, func, make_url, select, text
+from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.orm import Session
 
+from cdlgan_store import disk
 from cdlgan_store.errors import SetupError
-from cdlgan_store.tables import NOW
+from cdlgan_store.tables import NOW, Job
 
 # Errors that pass: the server is away, restarting or busy.
 DATABASE_AWAY = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 
 _QUEUE_LOCK = int.from_bytes(b"cdlgan")
+# Postgres's SQLSTATE codes.
+_READ_ONLY, _DISK_FULL = "25006", "53100"
 
 
 class Database:
     def __init__(self, url: str, lease_seconds: float) -> None:
         self.engine = _engine(url)
         self.is_sqlite = self.engine.dialect.name == "sqlite"
+        self._folder = Path(self.engine.url.database or "").parent if self.is_sqlite else None
         self._idle_limit = f"{max(2, round(lease_seconds / 2))}s"
         # Threads queue here, in order, rather than each holding a connection while it waits.
         self._turn = threading.Lock()
+
+    def check(self) -> None:
+        """Raises unless the database answers, and has room as far as can be seen from here."""
+        with self.read() as session:
+            session.execute(select(Job.number).limit(1))
+        if self._folder:
+            disk.require_room(self._folder)
+
+    def mind_reserve(self) -> None:
+        if self._folder:
+            disk.mind_reserve(self._folder)
 
     def read(self) -> Session:
         return Session(self.engine, expire_on_commit=False)
@@ -44,6 +61,7 @@ class Database:
 
     @contextmanager
     def _transaction(self) -> Iterator[Session]:
+        self.mind_reserve()
         with self.read() as session, session.begin():
             if self.is_sqlite:
                 # A deferred transaction that reads and then writes fails at once under contention.
@@ -61,6 +79,14 @@ def now(session: Session) -> float:
     return session.execute(select(NOW)).scalar_one()
 
 
+def is_full(error: Exception) -> bool:
+    cause = getattr(error, "orig", None)
+    return (
+        getattr(cause, "sqlite_errorname", None) in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
+        or getattr(cause, "sqlstate", None) == _DISK_FULL
+    )
+
+
 def _engine(address: str) -> Engine:
     try:
         url = make_url(address)
@@ -74,8 +100,10 @@ def _engine(address: str) -> Engine:
         raise SetupError("CDLGAN_DATABASE_URL must look like postgresql://user:password@host/name.")
     # Without these, a server that vanishes leaves a call waiting for many minutes.
     timeouts = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
-    return create_engine(
-        url.set(drivername="postgresql+psycopg", query={**timeouts, **url.query}),
+    # Of several hosts, or of a name's several addresses, only the primary will do.
+    options = {**timeouts, "target_session_attrs": "read-write", **url.query}
+    engine = create_engine(
+        url.set(drivername="postgresql+psycopg", query=options),
         pool_pre_ping=True,
         pool_size=10,
         max_overflow=10,
@@ -83,6 +111,14 @@ def _engine(address: str) -> Engine:
         # Prepared statements do not survive a transaction pooler, and their plans go stale.
         connect_args={"prepare_threshold": None},
     )
+    event.listen(engine, "handle_error", _leave_a_demoted_server)
+    return engine
+
+
+def _leave_a_demoted_server(context: ExceptionContext) -> None:
+    """After a failover the old primary still answers pings, so the pool would keep it."""
+    if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY:
+        context.is_disconnect = True
 
 
 def _enforce_foreign_keys(connection: Any, _: Any) -> None:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, field_validator
 
 MAX_MESSAGE_LENGTH = 4000
+OUT_OF_MEMORY = "Out of memory."
 
 
 def storable(message: str) -> str:

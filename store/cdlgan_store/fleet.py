@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Select, delete, func, select
+from sqlalchemy import Select, case, delete, func, select
 from sqlalchemy.orm import Session
 
 from cdlgan_store import lifecycle, placement
 from cdlgan_store.database import Database, now
-from cdlgan_store.endings import Ending
+from cdlgan_store.endings import Ending, storable
 from cdlgan_store.placement import Demand, Node, Offer
 from cdlgan_store.states import Status
 from cdlgan_store.tables import NOW, Job, Lease, Worker
@@ -26,13 +26,20 @@ def fenced(session: Session, job_id: str, attempt: int) -> Job:
 
 
 def renew(
-    session: Session, offer: Offer, name: str, lease_seconds: float, *, draining: bool = False
+    session: Session,
+    offer: Offer,
+    name: str,
+    lease_seconds: float,
+    *,
+    draining: bool = False,
+    trouble: str | None = None,
 ) -> None:
     """Extends all of a worker's leases. One that was given up for lost joins again with none."""
     worker = session.get(Worker, offer.worker_id, with_for_update=True) or Worker(
         id=offer.worker_id, name=name, cores=offer.cores, gpus=list(offer.gpus), mps=offer.mps
     )
     worker.expires_at, worker.draining = NOW + lease_seconds, draining
+    worker.trouble = trouble and storable(trouble)
     session.add(worker)
 
 
@@ -42,7 +49,14 @@ def live_workers() -> Select[Worker]:
 
 def offers(session: Session) -> list[Offer]:
     workers = session.scalars(live_workers().filter_by(draining=False))
-    return [Offer(worker.id, worker.cores, worker.gpus, worker.mps) for worker in workers]
+    return [
+        Offer(worker.id, worker.cores, worker.gpus, worker.mps, complaint(worker))
+        for worker in workers
+    ]
+
+
+def complaint(worker: Worker) -> str | None:
+    return worker.trouble and f"Worker {worker.name} takes no jobs. {worker.trouble}"
 
 
 def claim(database: Database, worker_id: str) -> Job | None:
@@ -68,23 +82,23 @@ def claim(database: Database, worker_id: str) -> Job | None:
 
 
 def _choose(session: Session, worker_id: str) -> tuple[int, list[Node]] | None:
+    # A job whose last ranks may still be alive keeps its place until their leases are gone.
+    is_held = Job.number.in_(select(Job.number).join(Lease).correlate(None))
     # Among jobs of one demand and priority only the oldest can be next.
-    group = (Job.device, Job.nodes, Job.processes, Job.light, Job.priority)
-    # A job whose last ranks may still be alive waits until their leases are gone.
-    still_leased = select(Job.number).where(Job.id.in_(select(Lease.job_id)))
+    demand = (Job.device, Job.nodes, Job.processes, case((Job.light, Job.kind)))
     oldest = func.min(Job.number)
     heads = session.execute(
-        select(oldest, *group)
+        select(oldest, is_held, *demand)
         .where(Job.status == Status.QUEUED, Job.blocked == False)  # noqa: E712
-        .where(Job.not_before <= now(session), Job.number.not_in(still_leased))
-        .group_by(*group)
+        .group_by(*demand, Job.priority, is_held)
         .order_by(Job.priority.desc(), oldest)
     ).all()
     if not heads:
         return None
     busy = {slot for slots in session.scalars(select(Lease.slots)) for slot in slots}
-    queue = ((head[0], Demand._make(head[1:-1])) for head in heads)
-    return placement.choose(queue, offers(session), busy, worker_id)
+    queue = ((head[0], Demand._make(head[2:])) for head in heads)
+    held = {head[0] for head in heads if head[1]}
+    return placement.choose(queue, offers(session), busy, worker_id, held)
 
 
 def held_by(session: Session, worker_id: str) -> list[tuple[Lease, Job]]:
@@ -112,9 +126,9 @@ def dismiss(session: Session, worker_id: str, ending: Ending, max_failures: int)
     session.execute(delete(Worker).filter_by(id=worker_id))
 
 
-def dismiss_lost(database: Database, max_failures: int) -> list[str]:
-    """Requeues the jobs of workers whose leases have run out, and names those workers."""
-    lost = select(Worker).where(Worker.expires_at <= NOW)
+def dismiss_lost(database: Database, max_failures: int, as_of: float | None = None) -> list[str]:
+    """Requeues the jobs of workers whose leases had run out by then, and names those workers."""
+    lost = select(Worker).where(Worker.expires_at <= (as_of or NOW))
     with database.read() as session:
         if not session.scalar(lost.limit(1)):
             return []
@@ -131,8 +145,11 @@ def why_waiting(job: Job, fleet: Sequence[Offer]) -> str:
         return "Waiting for its dataset to be imported."
     if not fleet:
         return "No worker is running. Start one with `cdlgan worker`."
-    if demand := placement.resolve(Demand(job.device, job.nodes, job.processes, job.light), fleet):
-        return f"Waiting for its turn on {demand.device}."
+    asked = Demand(job.device, job.nodes, job.processes, job.kind if job.light else None)
+    if demand := placement.resolve(asked, fleet):
+        if placement.resolve(demand, placement.well(fleet)):
+            return f"Waiting for its turn on {demand.device}."
+        return next(offer.trouble for offer in fleet if offer.trouble and offer.slots(demand))
     return (
         f"No worker can run this job: it needs nodes={job.nodes}, processes={job.processes}, "
         f"device={job.device}, and the fleet has workers={len(fleet)}, with at most "

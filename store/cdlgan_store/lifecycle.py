@@ -11,8 +11,6 @@ from cdlgan_store.endings import Ending
 from cdlgan_store.states import UNFINISHED, Status
 from cdlgan_store.tables import Dataset, Job, JobEvent, Json
 
-_RETRY_SECONDS = 1.0
-
 
 def new_job_id() -> str:
     # The letters keep YAML from reading an id as a number.
@@ -60,7 +58,6 @@ def end_attempt(session: Session, job: Job, ending: Ending, max_failures: int) -
         garbage.discard(session, garbage.dataset_prefix(job.id, job.attempt))
     if ending.kind == "crashed":
         job.failures += 1
-        job.not_before = now(session) + _RETRY_SECONDS * (job.failures - 1)
     if ending.kind == "failed":
         finish(session, job, Status.FAILED, ending.reason)
     elif job.failures >= max_failures:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from cdlgan.formats.files import written_whole
+from cdlgan_store import disk
 from cdlgan_store.errors import SetupError
 
 CHUNK_BYTES = 2**20
@@ -42,7 +43,7 @@ class Objects(ABC):
 
     @abstractmethod
     def check(self) -> None:
-        """Raises StorageError, promptly, unless storage is usable."""
+        """Raises StorageError or OSError, promptly, unless storage is usable."""
 
     def put_file(self, key: str, path: Path) -> None:
         """The file must not be changed afterwards."""
@@ -72,7 +73,9 @@ class Folder(Objects):
 
     def put(self, key: str, content: BinaryIO) -> None:
         with written_whole(self._root / key) as partial, partial.open("wb") as file:
-            shutil.copyfileobj(content, file, CHUNK_BYTES)
+            while chunk := content.read(CHUNK_BYTES):
+                disk.require_room(self._root)
+                file.write(chunk)
 
     def put_file(self, key: str, path: Path) -> None:
         with written_whole(self._root / key) as partial:
@@ -100,6 +103,7 @@ class Folder(Objects):
     def check(self) -> None:
         if not os.access(self._root, os.W_OK):
             raise StorageAway("The storage folder is missing or cannot be written.")
+        disk.require_room(self._root)
 
     def in_place(self, key: str) -> Path:
         return self._root / key

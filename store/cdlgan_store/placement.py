@@ -11,7 +11,8 @@ class Demand(NamedTuple):
     device: str
     nodes: int
     processes: int
-    light: bool
+    side: str | None
+    """The kind of a light job. On the CPU each such kind has a slot of its own."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Offer:
     cores: int
     gpus: Sequence[str] = ()
     mps: bool = False
+    trouble: str | None = None
+    """Why it takes no jobs for now."""
 
     def slots(self, demand: Demand) -> Sequence[str]:
         """The slots here that suit the demand, free or not."""
@@ -30,7 +33,7 @@ class Offer:
         if demand.processes > self.cores:
             return []
         # A job on the CPU uses every core, so the cores are one slot.
-        return [f"{self.worker_id}/{'side' if demand.light else 'cpu'}"]
+        return [f"{self.worker_id}/{demand.side or 'cpu'}"]
 
 
 class Node(NamedTuple):
@@ -46,25 +49,37 @@ def resolve(demand: Demand, fleet: Sequence[Offer]) -> Demand | None:
     return next((option for option in options if _allot(option, fleet, set())), None)
 
 
+def well(fleet: Sequence[Offer]) -> list[Offer]:
+    return [offer for offer in fleet if not offer.trouble]
+
+
 def choose(
-    queue: Iterable[tuple[int, Demand]], fleet: Sequence[Offer], busy: Set[str], worker_id: str
+    queue: Iterable[tuple[int, Demand]],
+    fleet: Sequence[Offer],
+    busy: Set[str],
+    worker_id: str,
+    held: Set[int] = frozenset(),
 ) -> tuple[int, list[Node]] | None:
     """The first job in the queue that this worker should lead now, and all its nodes.
 
     A job gets all its nodes or none, so two cannot deadlock. One that must wait reserves the
     workers nearest to being free, so that smaller jobs behind it cannot keep it waiting for ever.
+    So does one that is `held`, which may not start yet.
     """
     taken = set(busy)
-    self_first = sorted(fleet, key=lambda offer: (offer.worker_id != worker_id, offer.worker_id))
+    self_first = sorted(
+        well(fleet), key=lambda offer: (offer.worker_id != worker_id, offer.worker_id)
+    )
     for number, asked in queue:
-        if not (demand := resolve(asked, fleet)):
+        # A job waits for a GPU worker to get well, rather than crawl on a CPU.
+        if not (demand := resolve(asked, fleet)) or not resolve(demand, self_first):
             continue
-        if nodes := _allot(demand, self_first, taken):
+        if number not in held and (nodes := _allot(demand, self_first, taken)):
             if nodes[0].worker_id == worker_id:
                 return number, nodes
             taken.update(slot for node in nodes for slot in node.slots)
         else:
-            taken.update(_reserve(demand, fleet, taken))
+            taken.update(_reserve(demand, self_first, taken))
     return None
 
 

@@ -100,6 +100,10 @@ class Settings(BaseSettings):
         return tuple(prefix.rstrip("/") + "/" for prefix in listed)
 
     @property
+    def is_embedded(self) -> bool:
+        return not (self.database_url or self.storage_url)
+
+    @property
     def database(self) -> str:
         if self.database_url:
             return self.database_url.get_secret_value()

@@ -32,6 +32,7 @@ def open_database(settings: Settings) -> Database:
     database = Database(settings.database, settings.lease_seconds)
     try:
         settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        database.mind_reserve()
         # SQLite does not wait its turn to switch to WAL.
         with FileLock(settings.home / "migrate.lock"):
             migrate(database)

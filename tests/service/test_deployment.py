@@ -127,3 +127,19 @@ def test_a_wrong_setting_is_told_in_one_line(tmp_path, variable, value):
         assert service.spawn("migrate", **{variable: value}).wait() == 1
         _, line = service.logs().splitlines()
         assert variable in line
+
+
+def test_a_half_configured_worker_does_not_serve_a_store_of_its_own(tmp_path):
+    with Service(tmp_path) as service:
+        service.start(workers=0)
+        elsewhere = {"CDLGAN_HOME": str(tmp_path / "elsewhere")}
+        halves = [
+            elsewhere,
+            {**elsewhere, "CDLGAN_DATABASE_URL": service.settings().database},
+            {**elsewhere, "CDLGAN_URL": "", "CDLGAN_STORAGE_URL": service.settings().storage},
+            {"CDLGAN_URL": f"{service.url}0"},
+        ]
+        workers = [service.spawn("worker", **variables) for variables in halves]
+        assert [worker.wait(90) for worker in workers] == [1] * len(halves)
+        assert service.logs().count("workers do not call the API") == len(halves)
+        assert not (tmp_path / "elsewhere").exists()

@@ -91,7 +91,9 @@ def test_ranks_see_only_the_gpus_of_their_own_job(tmp_path):
         until(all_seen, ignoring=(psutil.Error, KeyError))
         pair = "GPU-absent-a,GPU-absent-b"
         assert sorted(seen.values()) == [(pair, "0"), (pair, "1"), ("GPU-absent-c", "0")]
-        assert "no cuda device" in service.wait_for(ids[0], "failed")["error"]
+        # The GPUs are only declared, which is the machine's fault and not the jobs'.
+        for id in ids:
+            service.wait(id, lambda job: "cannot run torch on cuda" in (job["waiting"] or ""))
 
 
 def test_two_nodes_survive_a_reclaim_and_a_kill(tmp_path, machines, one_machine):

@@ -1,5 +1,6 @@
 """The scheduler, on simulated fleets."""
 
+from dataclasses import replace
 from itertools import count
 
 from hypothesis import given, settings
@@ -9,7 +10,7 @@ from cdlgan_store.placement import Demand, Offer, choose, resolve
 
 
 def gpus(nodes=1, processes=1):
-    return Demand("cuda", nodes, processes, False)
+    return Demand("cuda", nodes, processes, None)
 
 
 def fleet_of(*sizes):
@@ -20,10 +21,10 @@ def fleet_of(*sizes):
 
 def test_auto_takes_the_best_device_that_could_run_the_job():
     fleet = [Offer("cpu", 4), *fleet_of(1)]
-    assert resolve(Demand("auto", 1, 1, False), fleet).device == "cuda"
-    assert resolve(Demand("auto", 1, 4, False), fleet).device == "cpu"
-    assert resolve(Demand("auto", 1, 5, False), fleet) is None
-    assert choose([(1, Demand("auto", 1, 1, False))], fleet, set(), "cpu") is None
+    assert resolve(Demand("auto", 1, 1, None), fleet).device == "cuda"
+    assert resolve(Demand("auto", 1, 4, None), fleet).device == "cpu"
+    assert resolve(Demand("auto", 1, 5, None), fleet) is None
+    assert choose([(1, Demand("auto", 1, 1, None))], fleet, set(), "cpu") is None
 
 
 def test_a_job_that_cannot_run_holds_up_no_other():
@@ -35,6 +36,15 @@ def test_a_waiting_job_reserves_no_more_workers_than_it_needs():
     busy = {"gpu-0-0", "gpu-1-0", "gpu-1-1"}
     assert choose(queue, fleet, busy, "w0") is None
     assert choose(queue, fleet, busy, "w1")[0] == 2
+
+
+def test_a_sick_worker_is_waited_for_but_neither_used_nor_reserved():
+    sick, other = fleet_of(2, 2)
+    sick = replace(sick, trouble="Its disk is full.")
+    automatic = [(1, Demand("auto", 1, 1, None))]
+    assert not any(choose(automatic, [sick, Offer("cpu", 4)], set(), id) for id in ("w0", "cpu"))
+    queue = [(1, gpus(processes=2)), (2, gpus())]
+    assert choose(queue, [sick, other], {"gpu-1-0"}, "w1") is None
 
 
 def test_two_workers_that_see_one_gpu_do_not_both_use_it():

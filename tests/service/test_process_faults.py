@@ -85,6 +85,21 @@ def test_a_worker_frozen_past_its_lease(tmp_path, servers, undisturbed):
         until(lambda: sum(id in key for key in service.stored_keys()) == registered)
 
 
+def test_a_machine_that_sleeps_past_the_lease_loses_nothing(tmp_path, undisturbed):
+    with Service(tmp_path, lease_seconds=4) as service:
+        service.start()
+        id = under_way(service)
+        asleep = service.processes()
+        for process in asleep:
+            process.suspend()
+        time.sleep(6)
+        # The API first, so that it finds the lease run out.
+        for process in asleep:
+            process.resume()
+            time.sleep(0.5)
+        assert_unharmed(service, id, undisturbed, attempts=1)
+
+
 def test_ten_spot_reclaims(tmp_path, undisturbed):
     with Service(tmp_path, max_failures=1) as service:
         (worker,) = service.start()

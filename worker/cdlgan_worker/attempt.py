@@ -27,7 +27,9 @@ from cdlgan_store.fleet import Fenced
 from cdlgan_store.store import Store
 from cdlgan_store.tables import Artifact, Job, Lease
 from cdlgan_worker import inputs
+from cdlgan_worker.clock import awake_seconds
 from cdlgan_worker.hardware import Hardware, free_port, own_address
+from cdlgan_worker.health import Health
 from cdlgan_worker.launch import Gang, Ranks
 from cdlgan_worker.link import Link
 from cdlgan_worker.plan import Plan
@@ -57,6 +59,7 @@ class Attempt(threading.Thread):
         self,
         store: Store,
         hardware: Hardware,
+        health: Health,
         lease: Lease,
         job: Job,
         scratch: Path,
@@ -64,7 +67,7 @@ class Attempt(threading.Thread):
     ) -> None:
         super().__init__(daemon=True)
         self._store, self._hardware, self._on_end = store, hardware, on_end
-        self.lease, self._job = lease, job
+        self._health, self.lease, self._job = health, lease, job
         self._leads = lease.node_rank == 0
         self._folder = scratch / f"{job.id}-{lease.attempt}"
         self._link = Link(store, lease)
@@ -103,11 +106,19 @@ class Attempt(threading.Thread):
             self._publisher.log(ending.reason)
         with suppress(Exception):
             self._publisher.flush()
+        went_wrong = ending.kind in ("failed", "crashed") and not self._link.cut.is_set()
         self._link.cut.set()
         if self._ranks:
             self._ranks.kill()
+        disk_was_full = bool(self._health.disk_trouble())
         # First, since a full disk may be the one that the database is on.
         shutil.rmtree(self._folder, ignore_errors=True)
+        if went_wrong and (
+            trouble := self._health.examine(
+                ending, self.lease.device, self._variables(), disk_was_full=disk_was_full
+            )
+        ):
+            ending = Ending(kind="stopped", reason=f"Its worker handed it back. {trouble}")
         while True:
             try:
                 self._report(ending)
@@ -134,6 +145,7 @@ class Attempt(threading.Thread):
         except Over as over:
             return over.ending
         except Fenced:
+            self._link.cut.set()
             return Ending(kind="crashed", reason="The worker lost its lease on the job.")
         except CdlganError as error:
             return Ending(kind="failed", reason=str(error))
@@ -201,18 +213,21 @@ class Attempt(threading.Thread):
             plan.resume = inputs.artifact(self._link, checkpoint, plan.folder)
         return meeting
 
+    def _variables(self) -> dict[str, str]:
+        hardware = self._hardware
+        gpus = [hardware.gpus[slot] for slot in self.lease.slots if slot in hardware.gpus]
+        return {
+            "CUDA_VISIBLE_DEVICES": ",".join(gpus),
+            "OMP_NUM_THREADS": str(max(1, hardware.threads // self._job.processes)),
+        }
+
     def _supervise(self, plan: Plan, gang: Gang | None) -> Ending:
         self._check_stop(can_checkpoint=False)
-        hardware, processes = self._hardware, self._job.processes
-        gpus = [hardware.gpus[slot] for slot in self.lease.slots if slot in hardware.gpus]
         ranks = self._ranks = Ranks(
             plan,
-            processes,
+            self._job.processes,
             gang,
-            {
-                "CUDA_VISIBLE_DEVICES": ",".join(gpus),
-                "OMP_NUM_THREADS": str(max(1, hardware.threads // processes)),
-            },
+            self._variables(),
             on_event=self._publisher.event,
             on_log=self._publisher.log,
             on_exit=self._changed.set,
@@ -239,10 +254,10 @@ class Attempt(threading.Thread):
                 plan.stop_file.touch()
             if self._leads and self._job.peer_ending:
                 # If the ranks stopped together, ours are about to say so.
-                give_up_at = min(give_up_at, time.monotonic() + _PEER_GRACE_SECONDS)
-                if time.monotonic() >= give_up_at:
+                give_up_at = min(give_up_at, awake_seconds() + _PEER_GRACE_SECONDS)
+                if awake_seconds() >= give_up_at:
                     return Ending.model_validate(self._job.peer_ending)
-            if self._leads and time.monotonic() - ranks.last_heard > stall_seconds:
+            if self._leads and awake_seconds() - ranks.last_heard > stall_seconds:
                 reason = f"The job hung: it made no progress for {stall_seconds:g} s."
                 return Ending(kind="crashed", reason=reason)
             self._wait()

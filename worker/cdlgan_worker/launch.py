@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import IO, Annotated, NamedTuple
@@ -16,6 +15,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from cdlgan.formats.events import Event, EventSink
 from cdlgan_store.endings import MAX_MESSAGE_LENGTH, Ending
+from cdlgan_worker.clock import awake_seconds
 from cdlgan_worker.hardware import interface_of
 from cdlgan_worker.plan import Plan
 
@@ -56,7 +56,7 @@ class Ranks:
         self._count, self._on_event, self._on_log = processes, on_event, on_log
         self._endings: list[Ending] = []
         self._last_line = ""
-        self.last_heard = time.monotonic()
+        self.last_heard = awake_seconds()
         self._children: list[subprocess.Popen[bytes]] = []
         self._readers: list[threading.Thread] = []
         self._on_exit = on_exit
@@ -65,7 +65,7 @@ class Ranks:
         plan_file = plan.folder / "plan.json"
         plan_file.write_text(plan.model_dump_json(), encoding="utf-8")
         rank = ["-m", "cdlgan_worker.rank", str(plan_file)]
-        environment = {**_environment(gang), **variables}
+        environment = {**rank_environment(gang), **variables}
         try:
             if gang:
                 self._start([*_torchrun(gang, processes, plan), *rank], environment)
@@ -136,9 +136,9 @@ class Ranks:
                 except ValidationError:
                     self._log(line)
                     continue
-                self.last_heard = time.monotonic()
+                self.last_heard = awake_seconds()
                 if isinstance(message, Ending):
-                    message.reason = message.reason and _without_secrets(message.reason)
+                    message.reason = message.reason and without_secrets(message.reason)
                     self._endings.append(message)
                     self._on_exit()
                 else:
@@ -153,11 +153,11 @@ class Ranks:
     def _log(self, line: bytes) -> None:
         # A progress bar redraws its line after a carriage return.
         if text := line.decode(errors="replace").rstrip().rpartition("\r")[2]:
-            self._last_line = _without_secrets(text)
+            self._last_line = without_secrets(text)
             self._on_log(self._last_line)
 
 
-def _environment(gang: Gang | None) -> dict[str, str]:
+def rank_environment(gang: Gang | None) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
     interface = interface_of(gang.own_address if gang else "127.0.0.1")
     network = dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), interface or "")
@@ -191,7 +191,7 @@ def _killed_by(number: int) -> str:
     return f"A rank was ended by signal {number} ({signal.strsignal(number)})."
 
 
-def _without_secrets(text: str) -> str:
+def without_secrets(text: str) -> str:
     """Ranks do hold a model hub's token and a proxy's password, and anyone may read a job's log."""
     if token := os.environ.get("HF_TOKEN"):
         text = text.replace(token, "***")

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -15,6 +14,7 @@ from cdlgan_store.fleet import Fenced
 from cdlgan_store.objects import StorageAway
 from cdlgan_store.store import Store
 from cdlgan_store.tables import Job, Lease
+from cdlgan_worker.clock import awake_seconds
 
 T = TypeVar("T")
 
@@ -28,12 +28,12 @@ class Link:
 
     def patiently(self, call: Callable[[], T]) -> T:
         """Repeats the call through an outage, up to the stall timeout. Raises Fenced once cut."""
-        give_up_at, pause = time.monotonic() + self.store.settings.stall_seconds, 0.1
+        give_up_at, pause = awake_seconds() + self.store.settings.stall_seconds, 0.1
         while not self.cut.is_set():
             try:
                 return call()
             except (StorageAway, *DATABASE_AWAY) as error:
-                if time.monotonic() > give_up_at:
+                if awake_seconds() > give_up_at:
                     raise
                 logger.warning("%s will try again: %s", self.lease.job_id, brief(error))
                 self.cut.wait(pause)

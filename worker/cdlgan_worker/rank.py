@@ -17,9 +17,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from cdlgan.errors import CdlganError
+from cdlgan.errors import CdlganError, DeviceError
 from cdlgan.formats.events import Event, FileWritten
-from cdlgan_store.endings import Ending
+from cdlgan_store.endings import OUT_OF_MEMORY, Ending
 from cdlgan_worker import lifeline
 from cdlgan_worker.plan import Plan
 from cdlgan_worker.tasks import TASKS
@@ -59,15 +59,18 @@ class Channel:
 
 
 def _ending_after(error: BaseException) -> Ending:
-    if isinstance(error, CdlganError):
+    # The worker chose the device, so its absence is no fault of the spec.
+    if isinstance(error, CdlganError) and not isinstance(error, DeviceError):
         return Ending(kind="failed", reason=str(error))
     traceback.print_exception(error)
     cause = f"{type(error).__name__}: {error}"
     if isinstance(error, MemoryError) or any(
         words in cause.lower() for words in ("out of memory", "allocate memory")
     ):
-        cause = f"Out of memory. Lower batch_size or model.width. {cause}"
-    elif os.strerror(errno.ENOSPC) in cause:
+        # The same allocation would be refused again.
+        reason = f"{OUT_OF_MEMORY} Lower batch_size or model.width. {cause}"
+        return Ending(kind="failed", reason=reason)
+    if os.strerror(errno.ENOSPC) in cause:
         cause = f"The worker's disk is full. {cause}"
     return Ending(kind="crashed", reason=cause)
 

@@ -23,7 +23,9 @@ from cdlgan_store.settings import Settings
 from cdlgan_store.states import Status
 from cdlgan_store.store import Store
 from cdlgan_worker.attempt import Attempt
+from cdlgan_worker.clock import awake_seconds
 from cdlgan_worker.hardware import Hardware
+from cdlgan_worker.health import Health
 
 # Spot machines get 30 s of notice, and leaving takes a moment more.
 HAND_BACK_SECONDS = 21
@@ -40,6 +42,8 @@ class Worker:
         self._offer = Offer(secrets.token_hex(8), hardware.cores, list(hardware.gpus), hardware.mps)
         self._name = store.settings.worker_name or f"{socket.gethostname()}-{os.getpid()}"
         self._scratch = store.settings.home / "scratch" / self._offer.worker_id
+        self._health = Health(store, self._scratch.parent)
+        self._trouble: str | None = None
         self._attempts: dict[tuple[str, int], Attempt] = {}
         self._wanted = threading.Event()
         self._drained = threading.Event()
@@ -53,8 +57,8 @@ class Worker:
         self._scratch.parent.mkdir(exist_ok=True)
         with FileLock(self._scratch.with_suffix(".lock")):
             _remove_scratch_of_dead_workers(self._scratch.parent)
-            threading.Thread(target=self._serve, daemon=True).start()
-            threading.Thread(target=self._listen, daemon=True).start()
+            for loop in (self._serve, self._listen, self._health.recheck_forever):
+                threading.Thread(target=loop, daemon=True).start()
             logger.info(
                 "Worker %s offers %d cores and %d GPUs.",
                 *(self._name, self._offer.cores, len(self._offer.gpus)),
@@ -78,7 +82,7 @@ class Worker:
 
     def _stop_ranks_if_cut_off(self) -> None:
         """Past the lease, another worker may have the job and a claim on its devices."""
-        if time.monotonic() - self._renewed_at > self._store.settings.lease_seconds:
+        if awake_seconds() - self._renewed_at > self._store.settings.lease_seconds:
             for attempt in list(self._attempts.values()):
                 attempt.abandon()
 
@@ -115,11 +119,23 @@ class Worker:
 
     def _look(self) -> None:
         store, worker_id, draining = self._store, self._offer.worker_id, self._draining
-        lease_seconds, asked_at = store.settings.lease_seconds, time.monotonic()
-        if draining or asked_at - self._renewed_at > lease_seconds / 10:
+        lease_seconds, asked_at = store.settings.lease_seconds, awake_seconds()
+        trouble = self._health.trouble()
+        has_news = draining or trouble != self._trouble
+        if has_news or asked_at - self._renewed_at > lease_seconds / 10:
             with store.database.write() as session:
-                fleet.renew(session, self._offer, self._name, lease_seconds, draining=draining)
-            self._renewed_at = asked_at
+                fleet.renew(
+                    session,
+                    self._offer,
+                    self._name,
+                    lease_seconds,
+                    draining=draining,
+                    trouble=trouble,
+                )
+            if trouble != self._trouble:
+                state = f"takes no jobs. {trouble}" if trouble else "takes jobs again."
+                logger.warning("Worker %s %s", self._name, state)
+            self._renewed_at, self._trouble = asked_at, trouble
         if not draining and fleet.claim(store.database, worker_id):
             self._wanted.set()
         self._follow_leases()
@@ -139,12 +155,15 @@ class Worker:
                 is_beside = job.light and self._attempts
                 hardware = replace(self._hardware, threads=1) if is_beside else self._hardware
                 self._attempts[key] = Attempt(
-                    self._store, hardware, lease, job, self._scratch, self._wanted.set
+                    self._store, hardware, self._health, lease, job, self._scratch, self._wanted.set
                 )
                 self._attempts[key].start()
             if job.status == Status.RUNNING and job.attempt == lease.attempt:
                 current.add(key)
                 self._attempts[key].update(job)
+                # Training would use up what room is left. Now its checkpoint may still fit.
+                if self._trouble and job.kind == "train" and self._health.disk_trouble():
+                    self._attempts[key].hand_back()
         for key, attempt in self._attempts.items():
             if key not in current:
                 attempt.abandon()

@@ -1,6 +1,7 @@
 """The fleet, Prometheus metrics and health checks."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterator
 
 import anyio
@@ -15,6 +16,7 @@ from cdlgan_api import views
 from cdlgan_api.needs import Limit, NameCursor, StoreNeed, authenticate, page_of
 from cdlgan_store import fleet
 from cdlgan_store.database import now
+from cdlgan_store.objects import StorageError
 from cdlgan_store.placement import DEVICES_BEST_FIRST
 from cdlgan_store.states import Status
 from cdlgan_store.tables import Job, Lease, Worker
@@ -24,6 +26,8 @@ unversioned = APIRouter(tags=["monitoring"])
 
 _CHECK_SECONDS = 4
 _CHECK_THREADS = anyio.CapacityLimiter(12)
+
+logger = logging.getLogger(__name__)
 
 
 @router.get("/workers")
@@ -101,14 +105,9 @@ async def is_alive() -> views.Liveness:
 
 @unversioned.get("/readyz", responses={503: {"model": views.Readiness}})
 async def is_ready(store: StoreNeed, response: Response) -> views.Readiness:
-    """503 if the database or storage is down. Without the broker, jobs still start."""
-
-    def check_database() -> None:
-        with store.database.read() as session:
-            session.scalar(select(Job.number).limit(1))
-
+    """503 if the database or storage is down or full. Without the broker, jobs still start."""
     database, storage, broker = await asyncio.gather(
-        *map(_passes, (check_database, store.objects.check, store.broker.check))
+        *map(_passes, (store.database.check, store.objects.check, store.broker.check))
     )
     checks = {"database": database, "storage": storage, "broker": broker}
     response.status_code = 200 if database and storage else 503
@@ -122,6 +121,9 @@ async def _passes(check: Callable[[], None]) -> bool:
     try:
         with anyio.fail_after(_CHECK_SECONDS):
             await anyio.to_thread.run_sync(check, abandon_on_cancel=True, limiter=_CHECK_THREADS)
-    except Exception:
+    except Exception as error:
+        # Other errors can quote an address, with its password.
+        cause = error if isinstance(error, StorageError | OSError) else ""
+        logger.warning("%s failed: %s %s", check.__qualname__, type(error).__name__, cause)
         return False
     return True

@@ -31,7 +31,7 @@ def status(as_json: Json = False) -> None:
         output.fields({"url": url, "status": readiness.status, **readiness.checks, "key": owner})
     if readiness.status == "unavailable":
         down = ", ".join(name for name, state in readiness.checks.items() if state == "down")
-        raise CdlganError(f"The service cannot reach: {down}. Its log has the cause.")
+        raise CdlganError(f"Out of reach, or full: {down}. The service's log has the cause.")
 
 
 @app.command()
@@ -49,6 +49,7 @@ def workers(as_json: Json = False) -> None:
                 "draining": lambda worker: worker.draining,
                 "started": lambda worker: worker.started_at,
                 "jobs": lambda worker: [lease.job_id for lease in worker.leases],
+                "trouble": lambda worker: worker.trouble,
             },
             as_json,
         )
