@@ -47,7 +47,11 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
         "description": description,
         "content": {problems.MEDIA_TYPE: {"schema": {"$ref": f"{_SCHEMAS}Problem"}}},
     }
-    for status, description in (("4XX", "Refused."), ("503", "The database or storage is down."))
+    for status, description in (
+        ("4XX", "Refused."),
+        ("503", "The database or storage is down."),
+        ("507", "A disk of the service is full."),
+    )
 }
 
 

@@ -6,7 +6,8 @@ Every call waits out a restart of the service, and none is done twice.
 import os
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -89,16 +90,16 @@ class Client:
 
     def wait(self, id: str, on_change: Callable[[Job], None] = ignore) -> Job:
         """The job once it has succeeded. Raises `JobStopped` if it fails, or someone stops it."""
-        job, stream = self.job(id), self.stream_events(id)
-        on_change(job)
-        while job.status in UNDER_WAY:
-            event = next(stream, None)
-            if event and event.type == "progress":
-                job = job.model_copy(update={"progress": views.Progress(**event.data)})
-            elif not event or event.type in ("status", "warning"):
-                # The stream starts with the job's history, so only the job says how it is now.
-                job = self.job(id)
-            on_change(job)
+        on_change(job := self.job(id))
+        with closing(self.stream_events(id)) as stream:
+            while job.status in UNDER_WAY:
+                event = next(stream, None)
+                if event and event.type == "progress":
+                    job = job.model_copy(update={"progress": views.Progress(**event.data)})
+                elif not event or event.type in ("status", "warning"):
+                    # The stream starts with history, so only the job says how it is now.
+                    job = self.job(id)
+                on_change(job)
         if job.status != "succeeded":
             raise JobStopped(job)
         return job
@@ -123,7 +124,7 @@ class Client:
         """Those so far."""
         return self.connection.paged(views.Event, _path("jobs", id, "events"))
 
-    def stream_events(self, id: str, after: int = 0) -> Iterator[views.Event]:
+    def stream_events(self, id: str, after: int = 0) -> Generator[views.Event]:
         """Each event once and in order, from the first or past `after`, until the job is over."""
         path = _path("jobs", id, "events")
         return events.stream(

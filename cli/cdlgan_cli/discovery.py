@@ -50,7 +50,7 @@ def announced(settings: Settings, host: str, port: int) -> Iterator[None]:
         yield
 
 
-def _running(home: Path) -> dict[str, bool]:
+def running_servers(home: Path) -> dict[str, bool]:
     """Each live server's URL, and whether its key is in the home folder."""
     found = {}
     for path in sorted(home.glob("running/*.json")):
@@ -76,7 +76,7 @@ def locate(url: str | None = None, token: str | None = None) -> Address:
     if url and token:
         return Address(url, token)
     settings = Settings.load()
-    running = _running(settings.home)
+    running = running_servers(settings.home)
     if not url and not running:
         raise NoneRunning("No service is running. Start one with `cdlgan up`, or set CDLGAN_URL.")
     # `localhost` may lead to ::1, where another program could be listening.

@@ -1,7 +1,7 @@
 """A job's event stream, picked up again wherever it breaks."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 
 from cdlgan.errors import CdlganError
 from cdlgan_api.views import Event
@@ -10,7 +10,7 @@ from cdlgan_cli.connection import Connection, Patience
 
 def stream(
     connection: Connection, path: str, after: int, is_over: Callable[[], bool]
-) -> Iterator[Event]:
+) -> Generator[Event]:
     patience, was_over = Patience(connection.retry_seconds), False
     while True:
         headers = {"Accept": "text/event-stream", "Last-Event-ID": str(after)}

@@ -14,7 +14,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Self
 
-from cdlgan_cli.discovery import _running, announced
+from cdlgan_cli.discovery import announced, running_servers
 from cdlgan_store import disk
 from cdlgan_store.errors import SetupError
 from cdlgan_store.settings import Settings
@@ -56,7 +56,9 @@ def _require_the_apis_store(settings: Settings) -> None:
     # Behind a proxy the address differs, but a named database leaves no doubt about the queue.
     wanted = "" if settings.database_url else url.replace("//localhost:", "//127.0.0.1:")
     deadline = time.monotonic() + _API_SECONDS
-    while not any(f"{wanted or own}/".startswith(f"{own}/") for own in _running(settings.home)):
+    while not any(
+        f"{wanted or own}/".startswith(f"{own}/") for own in running_servers(settings.home)
+    ):
         if time.monotonic() > deadline:
             api = "CDLGAN_URL is not an API that runs" if wanted else "no API runs"
             raise SetupError(

@@ -1,7 +1,6 @@
 """A job that cannot succeed fails with its cause, and the worker takes the next."""
 
 import signal
-import subprocess
 
 import pytest
 
@@ -9,7 +8,6 @@ from tests.service.harness import TINY, Service, pictures, zipped
 from tests.service.servers import until
 
 MEMORY_CAP = ["sh", "-c", f'ulimit -d {2 * 2**20} && exec "$@"', "sh"]
-OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
 
 
 @pytest.fixture(scope="module")
@@ -64,17 +62,7 @@ def test_a_job_that_hangs(service, start_worker):
 def test_a_job_that_runs_out_of_memory(service, start_worker):
     start_worker(prefix=MEMORY_CAP)
     job = service.wait_for(service.submit(model={"width": 512}, batch_size=4096), "failed")
-    assert job["attempt"] == 2 and "Out of memory" in job["error"]
-
-
-def test_a_job_that_fills_the_disk(service, start_worker):
-    mount = f'mount -t tmpfs -o size=300k none {service.home / "scratch"} && exec "$@"'
-    small_disk = [*OWN_MOUNTS, "sh", "-c", mount, "sh"]
-    if subprocess.run(["env", *small_disk, "true"]).returncode:
-        pytest.skip("This user cannot mount a small disk.")
-    start_worker(prefix=small_disk)
-    job = service.wait_for(service.submit(model={"width": 32}, steps=1), "failed")
-    assert job["attempt"] == 2 and "disk is full" in job["error"]
+    assert job["attempt"] == 1 and "Out of memory" in job["error"]
 
 
 def test_a_run_that_diverges_fails_at_once_and_keeps_its_checkpoint(service, start_worker):

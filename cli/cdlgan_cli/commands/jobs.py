@@ -42,7 +42,7 @@ def list_jobs(
 ) -> None:
     """List jobs, newest first."""
     from cdlgan_cli import output
-    from cdlgan_cli.showing import steps_of, subject_of
+    from cdlgan_cli.showing import basis_of, status_of, steps_of, subject_of
 
     with connect() as session:
         found = session.jobs(
@@ -53,12 +53,13 @@ def list_jobs(
             {
                 "id": lambda job: job.id,
                 "kind": lambda job: job.kind,
-                "status": lambda job: job.status,
+                "status": status_of,
                 "on": subject_of,
                 "progress": steps_of,
                 "owner": lambda job: job.owner,
                 "created": lambda job: job.created_at,
                 "scores": lambda job: (job.result or {}).get("scores"),
+                "scored": basis_of,
             },
             as_json,
         )

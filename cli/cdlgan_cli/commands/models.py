@@ -212,7 +212,7 @@ def evaluate(
 ) -> None:
     """Score a model, or one dataset against another."""
     from cdlgan_cli import output
-    from cdlgan_cli.showing import is_about_counts
+    from cdlgan_cli.showing import basis_of, is_about_counts
 
     with _done(
         sets,
@@ -230,5 +230,6 @@ def evaluate(
             output.json_document(done)
         else:
             output.fields((done.result or {})["scores"])
+            output.say(f"Scored {basis_of(done)}.")
         for warning in filter(is_about_counts, done.warnings):
             output.say(f"note: {warning}")
