@@ -11,7 +11,8 @@ from cdlgan.formats.checkpoint import Header, History
 from cdlgan.formats.dataset import Dataset, DatasetInfo
 from cdlgan.model import Model
 from cdlgan.ranks import Ranks
-from cdlgan.specs import TrainSpec, validate
+from cdlgan.specs import TrainSpec
+from cdlgan.specs.resolver import Hardware, resolve_training
 from cdlgan.training.gan import Gan
 from cdlgan.training.replay import verified_replay
 
@@ -30,7 +31,8 @@ def noise(resolution: int, count: int = 1024, channels: int = 3) -> Dataset:
 
 
 def resolved(**fields: Any) -> TrainSpec:
-    return validate(TrainSpec, {"dataset": "noise", "augment": [], **fields})
+    """At a GPU's sizes on any device, so that a benchmark's networks are the same everywhere."""
+    return resolve_training({"dataset": "noise", "augment": [], **fields}, None, Hardware("cuda"))
 
 
 def build(resolution: int, device: str, channels: int = 3, **fields: Any) -> Gan:

@@ -15,9 +15,9 @@ from cdlgan.formats.dataset import Dataset
 from cdlgan.formats.events import ignore
 from cdlgan.ranks import Ranks
 from cdlgan.scores import evaluate, inception
-from cdlgan.scores.extractor import Setting, as_colour
+from cdlgan.scores.extractor import ExtractorContext, as_colour
 from cdlgan.scores.features import dataset_source, extract_features
-from cdlgan.specs import EvaluateSpec
+from cdlgan.specs import EvaluateSpec, Options
 
 
 class Pictures(TorchDataset[torch.Tensor]):
@@ -47,7 +47,9 @@ def _their_best(device: str) -> dict[str, Any]:
 def our_features(weights: Path, count: int, device: str) -> Work:
     os.environ[inception.WEIGHTS_VARIABLE] = str(weights)
     images, ranks = noise(32, count), Ranks(pick_device(device))
-    extractor = inception.load(Setting("inception", images, ranks, weights.parent))
+    extractor = inception.load(
+        ExtractorContext("inception", Options(), images, ranks, weights.parent)
+    )
     source = dataset_source(images, count)
     return lambda: extract_features(source, extractor, ranks, "", ignore, lambda: False)
 

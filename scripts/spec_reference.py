@@ -4,16 +4,18 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from cdlgan.specs import validate
+from cdlgan.specs import Hardware, resolve
 from cdlgan.specs.base import Spec
 from cdlgan.specs.methods import METHODS
-from cdlgan.specs.parse import KINDS
+from cdlgan.specs.resolver import KINDS
 
 HEAD = """# Job specs
 
 A spec is JSON or YAML, with a `kind` of `train`, `sample`, `evaluate` or `export`. A training spec
 needs only `kind` and `dataset`, and its [recipe](method.md#recipes) supplies the rest. The defaults
-below are those of the `default` recipe. Unknown fields are refused.
+below are those of the `default` recipe, for 5,000 colour pictures at 64 px on a GPU.
+[Some follow the data, the device and the time](method.md#sizes), and a dry run shows yours. Unknown
+fields are refused.
 [`examples/`](../examples) holds whole specs.
 
 `scripts/spec_reference.py` writes this page from the models.
@@ -41,15 +43,15 @@ def _rows(spec: Spec, prefix: str = "", given: tuple[str, ...] = ()) -> Iterator
             default = f"`{json.dumps(values[name])}`" if has_default else ""
             cells = f"`{prefix}{name}`", default, _values(schemas[name]), field.description
             yield f"| {' | '.join(cells)} |"
-        if isinstance(nested, Spec) and name != "options":
+        if isinstance(nested, Spec) and not name.endswith("options"):
             yield from _rows(nested, f"{prefix}{name}.")
 
 
 def page() -> str:
     lines = [HEAD]
-    for kind, model in KINDS.items():
+    for kind in KINDS:
         given = "dataset" if kind == "train" else "job"
-        spec = validate(model, {given: "a"})
+        spec = resolve({"kind": kind, given: "a"}, hardware=Hardware("cuda"))
         lines += [f"## `{spec.kind}`\n", COLUMNS, *_rows(spec, given=(given,)), ""]
     lines += [
         "## Method options\n",

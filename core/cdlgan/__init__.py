@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from cdlgan.errors import CdlganError
     from cdlgan.methods import LossTerm, Update
     from cdlgan.model import Model, load_model
-    from cdlgan.notebook import Run, score, train
+    from cdlgan.notebook import Run, resolve, score, train
 
 __all__ = [
     "CdlganError",
@@ -18,6 +18,7 @@ __all__ = [
     "Update",
     "load_dataset",
     "load_model",
+    "resolve",
     "score",
     "train",
 ]
@@ -30,6 +31,7 @@ _HOMES = {
     "Update": "methods",
     "load_dataset": "data",
     "load_model": "model",
+    "resolve": "notebook",
     "score": "notebook",
     "train": "notebook",
 }

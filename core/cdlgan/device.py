@@ -8,26 +8,33 @@ from contextlib import contextmanager
 
 import torch
 
+from cdlgan.cores import usable_threads
 from cdlgan.errors import DeviceError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_IS_PRESENT: dict[str, Callable[[], bool]] = {
+    "cuda": torch.cuda.is_available,
+    "mps": torch.backends.mps.is_available,
+    "cpu": lambda: True,
+}
+
+
+def best_device() -> str:
+    return next(kind for kind, is_present in _IS_PRESENT.items() if is_present())
 
 
 def pick_device(wanted: str = "auto") -> torch.device:
-    present: dict[str, Callable[[], bool]] = {
-        "cuda": torch.cuda.is_available,
-        "mps": torch.backends.mps.is_available,
-        "cpu": lambda: True,
-    }
     if wanted == "auto":
-        wanted = next(kind for kind, is_present in present.items() if is_present())
-    elif wanted not in present or not present[wanted]():
+        wanted = best_device()
+    elif wanted not in _IS_PRESENT or not _IS_PRESENT[wanted]():
         raise DeviceError(f"This machine has no {wanted} device. Set the device to auto or cpu.")
     if wanted == "cuda":
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())))
         return torch.device("cuda", torch.cuda.current_device())
     if wanted == "cpu":
         keep_freed_memory()
+        # torch sees every core of the machine, whatever share of them a container may use.
+        torch.set_num_threads(min(torch.get_num_threads(), usable_threads()))
     return torch.device(wanted)
 
 

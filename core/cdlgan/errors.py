@@ -33,6 +33,10 @@ class DeviceError(CdlganError):
     """The device that the spec names is not on this machine."""
 
 
+class PluginError(CdlganError):
+    """A spec names a part that no package installed here gives."""
+
+
 class ScoreError(CdlganError):
     """A score cannot be computed truthfully."""
 

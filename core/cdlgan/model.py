@@ -1,9 +1,9 @@
 """A trained generator, ready to sample."""
 
-import copy
+import functools
 import io
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -181,14 +181,12 @@ class Model:
         format = validate(Exporting, {"format": format}).format
         config = Config.of(self.header, tensors_sha256(self.generator.state_dict()))
 
-        def write_onnx(path: Path) -> None:
-            from cdlgan.onnx_graph import onnx_bytes
+        write: Callable[[Path], None] = self.save
+        if format == "onnx":
+            # The exporter is slow to import.
+            from cdlgan.onnx_export import write_onnx
 
-            on_cpu = self.device.type == "cpu"
-            generator = self.generator if on_cpu else copy.deepcopy(self.generator).cpu()
-            path.write_bytes(onnx_bytes(generator, config))
-
-        write = write_onnx if format == "onnx" else self.save
+            write = functools.partial(write_onnx, self.generator, config)
         return write_export(Path(folder).expanduser(), config, format, write)
 
 

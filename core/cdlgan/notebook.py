@@ -15,7 +15,8 @@ from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
 from cdlgan.data import load_dataset
-from cdlgan.data.stacked import Stacked
+from cdlgan.data.stacked import Stacked, stored_behind
+from cdlgan.device import best_device
 from cdlgan.errors import Problem, SpecError
 from cdlgan.formats import events
 from cdlgan.formats.checkpoint import MODEL_FILE, checkpoints_to_drop, read_header
@@ -23,9 +24,10 @@ from cdlgan.formats.dataset import Dataset, Images
 from cdlgan.methods import LossTerm
 from cdlgan.model import Model
 from cdlgan.scores import evaluate
-from cdlgan.specs import EvaluateSpec, TrainSpec, validate
-from cdlgan.specs.base import merge
+from cdlgan.specs import Hardware, TrainSpec
+from cdlgan.specs.fit import check_scoring, check_training
 from cdlgan.specs.names import BUILT_IN_DATASETS, GAUSSIAN, STACKED_PREFIX, is_stacked, stored_name
+from cdlgan.specs.resolver import resolve_evaluation, resolve_training, resumed
 from cdlgan.training import Trainer
 
 Data = str | Path | NDArray[np.uint8] | Dataset | Stacked
@@ -78,6 +80,8 @@ class Log:
 @dataclass(frozen=True)
 class Run:
     model: Model
+    spec: TrainSpec
+    """With the true `steps`, so that it repeats the run."""
     result: events.TrainResult
     metrics: list[dict[str, float]] = field(repr=False)
     """Losses and scores, each row with its `step`."""
@@ -129,6 +133,26 @@ def _claimed(folder: Path, resume: Path | None) -> Iterator[None]:
         yield
 
 
+def _resolved(
+    name: str, images: Images, fine_tune: str | Path | None, request: dict[str, Any]
+) -> TrainSpec:
+    parent = read_header(Path(fine_tune).expanduser()).spec if fine_tune else None
+    hardware = Hardware(best_device())
+    return resolve_training(
+        {"dataset": name, **request}, stored_behind(images).info, hardware, parent
+    )
+
+
+def resolve(data: Data, *, fine_tune: str | Path | None = None, **request: Any) -> TrainSpec:
+    """The spec that `train` would run on this machine, with every value filled in."""
+    name, images = _open(data)
+    spec, stored = _resolved(name, images, fine_tune, request), stored_behind(images).info
+    check_training(spec, stored)
+    if spec.evaluation and not spec.evaluation.reference:
+        check_scoring(spec.evaluation, spec.dataset, stored, "evaluation.")
+    return spec
+
+
 def train(
     data: Data,
     *,
@@ -145,11 +169,13 @@ def train(
     Files go into `folder`, by default a new one under `runs/`. `resume` and `fine_tune`
     are paths of checkpoints. A resumed run takes its spec from the checkpoint.
     """
-    folder = _run_folder(folder, data)
+    started, folder = time.monotonic(), _run_folder(folder, data)
     name, images = _open(data)
     resume = Path(resume).expanduser() if resume else None
-    earlier = read_header(resume).spec.model_dump(mode="json") if resume else {}
-    spec = validate(TrainSpec, merge(earlier, {"dataset": name}, fields))
+    if resume:
+        spec = resumed(read_header(resume).spec, fields)
+    else:
+        spec = _resolved(name, images, fine_tune, fields)
     if reference is None and spec.evaluation:
         reference = spec.evaluation.reference
     log = Log(quiet, spec.keep_checkpoints)
@@ -162,10 +188,11 @@ def train(
         fine_tune=Path(fine_tune).expanduser() if fine_tune else None,
         on_event=log,
         extra_terms=extra_terms,
+        started=started,
     )
     with _claimed(folder, resume):
         result = trainer.run()
-    return Run(trainer.model(), result, log.metrics, log.warnings, folder)
+    return Run(trainer.model(), trainer.spec, result, log.metrics, log.warnings, folder)
 
 
 def score(
@@ -173,6 +200,6 @@ def score(
 ) -> events.ScoreReport:
     """Scores a model or a set of images. `fields` are those of an evaluate spec."""
     name, real = _open(reference)
-    spec = validate(EvaluateSpec, {"dataset": "samples", "reference": name, **fields})
+    spec = resolve_evaluation({"dataset": "samples", "reference": name, **fields})
     scored = subject if isinstance(subject, Model) else _open(subject)[1]
     return evaluate(spec, scored, real, on_event=Log(quiet))

@@ -63,14 +63,15 @@ def write_samples(
     device: str | None = None,
 ) -> Path:
     loaded = load_model(model, device or spec.resources.device)
-    pace = Pace(0, spec.pictures, 1, on_event)
+    pace = Pace(0, 1, on_event)
+    pace.report(0, spec.pictures)
 
     def batches() -> Samples:
         done = 0
         for batch in loaded.batches(spec):
             yield batch
             done += len(batch)
-            pace.report(done)
+            pace.report(done, spec.pictures)
 
     name, write = _FORMATS[spec.format]
     with written_whole(folder / name) as partial:

@@ -13,6 +13,7 @@ import httpcore
 import httpx
 import numpy as np
 import pytest
+from cdlgan.specs.parse import KINDS
 from PIL import Image
 from typer.main import get_command
 
@@ -20,7 +21,6 @@ from cdlgan import load_model
 from cdlgan.data import import_dataset
 from cdlgan.formats.files import file_sha256
 from cdlgan.specs.imports import ImportOptions
-from cdlgan.specs.parse import KINDS
 from cdlgan_cli.client import Client
 from cdlgan_cli.errors import DamagedDownload, JobStopped, Refused
 from cdlgan_cli.main import app

@@ -6,8 +6,8 @@ import torch
 
 from cdlgan.formats.dataset import Dataset, DatasetInfo
 from cdlgan.ranks import Ranks
-from cdlgan.specs import TrainSpec, validate
 from cdlgan.specs.base import merge
+from cdlgan.specs.resolver import resolve_evaluation, resolve_training
 from cdlgan.training import Trainer
 from cdlgan.training.gan import Gan
 
@@ -44,7 +44,11 @@ def noise(count=40, resolution=16, channels=3):
 
 
 def tiny_spec(**fields):
-    return validate(TrainSpec, merge(TINY, {"resources": {"device": "cpu"}}, fields))
+    return resolve_training(merge(TINY, {"resources": {"device": "cpu"}}, fields), noise().info)
+
+
+def evaluate_spec(**fields):
+    return resolve_evaluation(fields)
 
 
 def tiny_gan(images=None, device="cpu", extra_terms=(), **fields):

@@ -9,11 +9,10 @@ import torch.distributed as dist
 from cdlgan import LossTerm
 from cdlgan.ranks import Ranks
 from cdlgan.scores import evaluate
-from cdlgan.specs import EvaluateSpec
 from cdlgan.specs.base import merge
 from cdlgan.specs.methods import METHODS
 from cdlgan.tensors import tensors_sha256
-from tests.core.helpers import EVERY_OPTION, noise, run, tiny_gan
+from tests.core.helpers import EVERY_OPTION, evaluate_spec, noise, run, tiny_gan
 
 
 class Centred(LossTerm):
@@ -63,7 +62,7 @@ def replica_hash(case, processes):
 
 def score(folder):
     labelled = noise(150)
-    spec = EvaluateSpec(job="a", extractor="classifier", samples=200, metrics=["fid"])
+    spec = evaluate_spec(job="a", extractor="classifier", samples=200, metrics=["fid"])
     cache = folder / f"cache-{Ranks(torch.device('cpu')).count}"
     return evaluate(
         spec, folder / "whole" / "generator.safetensors", labelled, cache=cache, device="cpu"

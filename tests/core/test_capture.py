@@ -50,7 +50,7 @@ def test_each_players_loss_compiles_with_no_graph_break(fields):
     gan.eval()
     for substep, objective in enumerate(gan.objectives.values()):
         eager, compiled = (
-            form(Update(gan.arena, substep, from_pixels(gan.batches.pixels[0])))
+            form(Update(gan.context, substep, from_pixels(gan.batches.pixels[0])))
             for form in (objective, torch.compile(objective, fullgraph=True, backend="eager"))
         )
         torch.testing.assert_close(compiled, eager)

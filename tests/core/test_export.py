@@ -20,7 +20,7 @@ from cdlgan.exporting import export_file
 from cdlgan.formats.checkpoint import read_header
 from cdlgan.formats.export import Config, write_export
 from cdlgan.specs import ExportSpec
-from cdlgan.specs.recipes import BACKBONES
+from cdlgan.specs.backbones import BACKBONES
 from tests.core.helpers import noise, of_type, run
 from tests.core.models import scrambled
 
@@ -39,10 +39,9 @@ def trained(tmp_path_factory):
 @pytest.mark.parametrize(
     ("backbone", "width", "resolution", "classes"),
     [
-        *((name, 4, 32, classes) for name in PICTURE_BACKBONES for classes in ((), "abc")),
+        *((name, 2, 16, "abc") for name in PICTURE_BACKBONES),
+        ("dcgan", 4, 32, ()),
         ("mlp", 8, 1, ()),
-        ("adain", 2, 16, ()),
-        ("adain", 1, 256, ()),
         # Wide enough that torch runs it through Winograd's kernel.
         ("sngan", 160, 16, ()),
     ],
@@ -51,6 +50,7 @@ def test_onnxruntime_gives_what_torch_gives(backbone, width, resolution, classes
     model = scrambled(backbone, width, resolution, classes)
     path = model.export(tmp_path, "onnx")[0]
     onnx.checker.check_model(path, full_check=True)
+    assert b".py" not in onnx.load(path).graph.node[0].SerializeToString()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options)
@@ -62,16 +62,8 @@ def test_onnxruntime_gives_what_torch_gives(backbone, width, resolution, classes
         [images] = session.run(["images"], inputs)
         wanted = model.generator(*map(torch.from_numpy, inputs.values())).numpy()
         assert images.shape == (count, model.header.shape.channels, resolution, resolution)
-        # torch's own sums over 65,536 pixels are that far from float64's.
-        np.testing.assert_allclose(images, wanted, atol=3e-3 if resolution == 256 else 2e-4)
+        np.testing.assert_allclose(images, wanted, atol=2e-4)
     assert wanted.std(0).mean() > 0.01
-
-
-def test_a_call_that_onnx_export_does_not_know_is_an_error(tmp_path):
-    model = scrambled()
-    model.generator.append(torch.nn.Softsign())
-    with pytest.raises(NotImplementedError, match="softsign"):
-        model.export(tmp_path, "onnx")
 
 
 def test_an_exported_folder_loads_and_the_code_on_its_card_runs(trained, tmp_path, monkeypatch):
@@ -176,7 +168,7 @@ def test_what_cannot_be_loaded_says_why(tmp_path):
         with pytest.raises(CdlganError, match="export safetensors"):
             load_model(path)
     file = model.export(tmp_path)[0]
-    newer = read_header(file).model_copy(update={"format_version": 2})
+    newer = read_header(file).model_copy(update={"format_version": 99})
     save_file(load_file(file), tmp_path / "newer", {"cdlgan": newer.model_dump_json()})
     with pytest.raises(CdlganError, match="newer cdlgan"):
         load_model(tmp_path / "newer")

@@ -1,5 +1,7 @@
 """Each loss term against NumPy, on linear networks whose every output is known in closed form."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,11 +11,11 @@ from torch import nn
 
 from cdlgan.formats.checkpoint import DataShape
 from cdlgan.methods import Update, build_terms
-from cdlgan.methods.augment import augmented
+from cdlgan.methods.augment import Augment, augmented
 from cdlgan.methods.draws import Draws, uniform
 from cdlgan.methods.icr import flip_and_shift
-from cdlgan.methods.update import Arena
-from cdlgan.networks import Discriminator
+from cdlgan.methods.update import UpdateContext
+from cdlgan.networks import Discriminator, Head, Verdict
 from cdlgan.ranks import Ranks
 from cdlgan.training.gan import Objective
 from cdlgan.training.optimizer import Optimizer
@@ -53,8 +55,10 @@ class Case:
             m.weight.detach().double().numpy() for m in (g[0], body[1], d.head)
         )
         real = torch.rand(N, 3, SIDE, SIDE) * 2 - 1 if real is None else real
-        arena = Arena(spec, g, d, Draws(0, CPU), Ranks(CPU), bfloat16=False)
-        self.update = Update(arena, int(player == "g"), real)
+        context = UpdateContext(
+            spec, g, d, Augment(spec, N), Draws(0, CPU), Ranks(CPU), bfloat16=False
+        )
+        self.update = Update(context, int(player == "g"), real)
         self.objective = Objective(
             Optimizer(dict(g.named_parameters()), spec.optimizer), self.terms
         )
@@ -342,3 +346,25 @@ def test_a_draw_depends_only_on_seed_step_substep_and_purpose(seed, step):
     now = [used.get(*key, (6,), uniform) for key in [(0, "b"), (1, "a"), (0, "a")]]
     assert torch.equal(fresh.get(0, "a", (6,), uniform), now[-1])
     assert len(torch.stack(earlier + now).unique(dim=0)) == 6
+
+
+class TwoHeads(nn.Module):
+    def __init__(self, whole):
+        super().__init__()
+        self.whole = whole
+
+    def forward(self, images):
+        logits, features, _ = self.whole(images)
+        return Verdict.of_heads([Head(logits), Head(3 * images[:, :1], 0.5)], features)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "relativistic"])
+def test_base_losses_weigh_every_head_and_place(loss):
+    c = Case("d", method="plain", loss=loss)
+    context = c.update._context
+    c.update._context = replace(context, discriminator=TwoHeads(context.discriminator))
+    cost = D_LOSSES.get(loss, lambda r, f: -np.log(sigmoid(r - f)).mean())
+    patches = [3 * x[:, : SIDE * SIDE] for x in (c.real, c.fake)]
+    c.check("d_adversarial", cost(c.D(c.real), c.D(c.fake)) + 0.5 * cost(*patches))
+    pooled = c.D(c.real)[:, 0] + 0.5 * patches[0].mean(1)
+    np.testing.assert_allclose(c.update.real_verdict().logits.detach()[:, 0], pooled, atol=1e-5)

@@ -10,13 +10,17 @@ from benchmarks import textbook
 from cdlgan.formats.checkpoint import DataShape
 from cdlgan.networks import build_discriminator, build_generator, convolution, winograd
 from cdlgan.networks.layers import Linear
-from cdlgan.specs.train import ModelSpec
+from cdlgan.specs.resolver import resolve_training
 
 CASES = [
     (backbone, resolution, channels)
     for backbone in ("dcgan", "sngan", "adain", "unrolled")
     for resolution, channels in [(16, 1), (32, 3), (64, 1), (128, 3), (256, 3)]
 ]
+
+
+def model_of(**model):
+    return resolve_training({"dataset": "a", "recipe": "paper", "model": model}).model
 
 
 def shaken(network):
@@ -39,7 +43,7 @@ def assert_same_function(network, ours, tensors, theirs, x, tolerance=1e-9):
 @pytest.mark.parametrize(("backbone", "resolution", "channels"), CASES)
 def test_generator_equals_the_textbook(backbone, resolution, channels):
     torch.manual_seed(0)
-    model = ModelSpec(backbone=backbone, width=2, latent=5)
+    model = model_of(backbone=backbone, width=2, latent=5)
     network = shaken(build_generator(model, DataShape(resolution=resolution, channels=channels)))
     tensors, z = textbook.tensors_of(network), torch.randn(2, 5).double().requires_grad_()
     images = network(z)
@@ -52,7 +56,7 @@ def test_generator_equals_the_textbook(backbone, resolution, channels):
 @pytest.mark.parametrize(("backbone", "resolution", "channels"), CASES)
 def test_discriminator_equals_the_textbook(backbone, resolution, channels):
     torch.manual_seed(0)
-    model = ModelSpec(backbone=backbone, width=2)
+    model = model_of(backbone=backbone, width=2)
     network = shaken(
         build_discriminator(model, DataShape(resolution=resolution, channels=channels))
     )
@@ -69,7 +73,7 @@ def test_discriminator_equals_the_textbook(backbone, resolution, channels):
 def test_standard_sngan_generator_equals_the_textbook_in_float32():
     """Wide enough for Winograd."""
     torch.manual_seed(0)
-    network = build_generator(ModelSpec(backbone="sngan"), DataShape(resolution=32, channels=3))
+    network = build_generator(model_of(backbone="sngan"), DataShape(resolution=32, channels=3))
     tensors, z = textbook.tensors_of(network), torch.randn(4, 128).requires_grad_()
     assert_same_function(
         network, network(z), tensors, textbook.generate("sngan", tensors, z, 32), z, 1e-4
@@ -85,7 +89,7 @@ def test_standard_sngan_generator_equals_the_textbook_in_float32():
     ],
 )
 def test_sngan_has_the_standard_sizes(resolution, g_channels, d_channels):
-    arguments = ModelSpec(backbone="sngan"), DataShape(resolution=resolution, channels=3)
+    arguments = model_of(backbone="sngan"), DataShape(resolution=resolution, channels=3)
     with torch.device("meta"):
         networks = build_generator(*arguments), build_discriminator(*arguments)
     found = [

@@ -13,8 +13,8 @@ from cdlgan import load_model
 from cdlgan.formats.pictures import grid_png
 from cdlgan.morphing import latents_between
 from cdlgan.sampling import write_samples
-from cdlgan.specs import SampleSpec, SpecError, parse_spec
-from cdlgan.specs.recipes import BACKBONES
+from cdlgan.specs import SampleSpec, SpecError, resolve
+from cdlgan.specs.backbones import BACKBONES
 from tests.core.helpers import run
 from tests.core.models import scrambled
 
@@ -180,14 +180,14 @@ def test_latents_between_two_are_as_long_as_those(seed, share, same):
 )
 def test_a_sample_spec_that_makes_no_sense_is_refused(fields, field):
     with pytest.raises(SpecError) as refusal:
-        parse_spec({"kind": "sample", "job": "a", **fields})
+        resolve({"kind": "sample", "job": "a", **fields})
     assert refusal.value.problems[0].field == field
 
 
 @pytest.mark.parametrize(("fields", "count"), [({"seeds": [3, 1]}, 2), ({"format": "GIF"}, 8)])
 def test_a_resolved_sample_spec_parses_to_itself(fields, count):
-    spec = parse_spec({"kind": "sample", "job": "a", **fields})
-    assert spec.count == count and parse_spec(spec.model_dump(mode="json")) == spec
+    spec = resolve({"kind": "sample", "job": "a", **fields})
+    assert spec.count == count and resolve(spec.model_dump(mode="json")) == spec
 
 
 def test_the_library_refuses_what_the_service_would(model, tmp_path):

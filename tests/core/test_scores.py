@@ -18,9 +18,8 @@ from cdlgan.progress import reported_while_busy
 from cdlgan.scores import evaluate
 from cdlgan.scores.extractor import Features
 from cdlgan.scores.metrics import METRICS, summarise
-from cdlgan.specs import EvaluateSpec
 from cdlgan.training import Trainer
-from tests.core.helpers import dataset_of, noise, of_type, run, tiny_spec
+from tests.core.helpers import dataset_of, evaluate_spec, noise, of_type, run, tiny_spec
 
 SCORED = {"extractor": "classifier", "samples": 100, "every": 2}
 
@@ -69,7 +68,7 @@ def test_the_best_checkpoint_has_the_best_score_and_scores_the_same_again(digits
     assert (
         result.best_step == best.step == read_header(best.path).step == min(scores, key=scores.get)
     )
-    spec = EvaluateSpec(job="a", extractor="classifier", samples=100)
+    spec = evaluate_spec(job="a", extractor="classifier", samples=100)
     again = evaluate(spec, best.path, digits, device="cpu").scores
     assert again["fd_classifier"] == scores[best.step]
     assert set(again) == {f"{name}_classifier" for name in ("fd", "kd", "precision", "recall")}
@@ -93,7 +92,7 @@ def test_a_run_stopped_while_scoring_scores_that_step_when_resumed(digits, tmp_p
 def test_reference_statistics_are_cached_by_data_and_count(digits, tmp_path):
     def read_reference(reference, count):
         events = []
-        spec = EvaluateSpec(
+        spec = evaluate_spec(
             dataset="a", reference="b", extractor="classifier", metrics=["fid"], samples=count
         )
         report = evaluate(

@@ -6,23 +6,65 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cdlgan.formats.dataset import DatasetInfo
-from cdlgan.specs import SpecError, TrainSpec, parse_spec, stored_training
-from cdlgan.specs.fit import FEW_IMAGES, check_scoring, check_training, settled
+from cdlgan.specs import Hardware, SpecError, TrainSpec, resolve, validate
+from cdlgan.specs.fit import check_scoring, check_training
 from cdlgan.specs.methods import METHODS
 from cdlgan.specs.recipes import RECIPES
+from cdlgan.specs.resolver import FEW_IMAGES
 from cdlgan.specs.text import load_document
 from tests.core.helpers import ROOT
 
 
-def train(**fields):
-    return parse_spec({"kind": "train", "dataset": "mnist", **fields})
+def info(images=FEW_IMAGES, resolution=32, channels=3, classes=()):
+    shape = {"images": images, "resolution": resolution, "channels": channels}
+    return DatasetInfo(**shape, classes=list(classes), sha256="", shard_images=images)
+
+
+def train(data=None, device="cpu", parent=None, **fields):
+    return resolve({"kind": "train", "dataset": "mnist", **fields}, data, Hardware(device), parent)
+
+
+@given(
+    images=st.integers(1, 10**6),
+    resolution=st.sampled_from([16, 64, 256]),
+    devices=st.permutations(["cpu", "cuda"]),
+    seconds=st.sampled_from([None, 30, 10**5]),
+    backbone=st.sampled_from(["dcgan", "sngan"]),
+)
+def test_a_spec_is_complete_so_no_other_data_or_machine_changes_it(
+    images, resolution, devices, seconds, backbone
+):
+    spec = train(
+        info(images, resolution), devices[0], max_seconds=seconds, model={"backbone": backbone}
+    )
+    assert train(info(7, 128, 1, "ab"), devices[1], **spec.model_dump(mode="json")) == spec
+
+
+def test_sizes_follow_the_data_the_device_and_the_time_whether_or_not_defaults_are_named():
+    large = info(resolution=256)
+    usual = train(large)
+    assert train(large, recipe="default", model={"backbone": usual.model.backbone}) == usual
+    assert usual.model.width < train(large, "cuda").model.width
+    assert usual.model.width < train(large, max_seconds=10**5).model.width
+    assert train(large, "cuda", resources={"device": "cpu"}).model == usual.model
+    assert train(info(10**5), "cuda").steps > train(info(10**5)).steps
+    assert train(max_seconds=60).steps is None
+    assert train(large, "cuda", parent=usual).model == usual.model
+
+
+def test_each_network_takes_its_own_backbones_defaults():
+    spec = train(model={"backbone": "sngan", "discriminator": "unrolled"})
+    of_g, of_d = (train(model={"backbone": name}) for name in ("sngan", "unrolled"))
+    assert (spec.model.latent, spec.optimizer.g_lr) == (of_g.model.latent, of_g.optimizer.g_lr)
+    assert (spec.model.d_batch_norm, spec.optimizer.d_lr) == (True, of_d.optimizer.d_lr)
+    assert spec.model.width == of_d.model.width
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
 @pytest.mark.parametrize("method", METHODS)
 def test_a_resolved_spec_parses_back_to_itself(recipe, method):
     spec = train(recipe=recipe, method=method, model={"backbone": "unrolled"})
-    assert parse_spec(json.loads(spec.model_dump_json())) == spec
+    assert resolve(json.loads(spec.model_dump_json())) == spec
 
 
 def test_an_explicit_field_wins_then_the_method_then_the_recipe():
@@ -57,12 +99,12 @@ def test_the_default_rate_follows_the_optimiser(fields, name):
 
 
 def test_only_small_sets_of_pictures_are_augmented_unasked():
-    assert settled(train(), FEW_IMAGES - 1, 3).augment == ("colour", "cutout")
-    assert settled(train(), 100, 1).augment == ("cutout",)
-    assert settled(train(augment=["color"]), 10**6, 3).augment == ("colour",)
-    assert settled(train(), FEW_IMAGES, 3).augment == ()
+    assert train(info(FEW_IMAGES - 1)).augment == ("colour", "cutout")
+    assert train(info(100, channels=1)).augment == ("cutout",)
+    assert train(info(10**6), augment=["color"]).augment == ("colour",)
+    assert train(info(FEW_IMAGES)).augment == ()
     for fields in ({"augment": []}, {"recipe": "paper"}, {"dataset": "stacked:digits"}):
-        assert settled(train(**fields), 100, 1).augment == ()
+        assert train(info(100, channels=1), **fields).augment == ()
     for wrong, field in (("yes", "augment"), (["cutout", "blur"], "augment.1")):
         with pytest.raises(SpecError) as refusal:
             train(augment=wrong)
@@ -73,7 +115,7 @@ def test_a_stored_spec_takes_nothing_from_a_later_recipe():
     stored = train().model_dump(mode="json")
     del stored["model"]["overshoot"], stored["options"]["chcd_pixel_weight"]
     del stored["model"]["d_leak"], stored["optimizer"]["smoothing"], stored["augment_ramp"]
-    spec = stored_training(stored)
+    spec = validate(TrainSpec, stored)
     assert (spec.model.overshoot, spec.options.chcd_pixel_weight) == (0, 0)
     assert (spec.model.d_leak, spec.optimizer.smoothing, spec.augment_ramp) == (0.2, 0, 0)
 
@@ -178,11 +220,11 @@ VALUES = st.recursive(
 def test_any_document_is_resolved_or_refused(kind, fields):
     subject = {"dataset": "a"} if kind == "train" else {"job": "a"}
     try:
-        spec = parse_spec({"kind": kind, **subject, **fields})
+        spec = resolve({"kind": kind, **subject, **fields})
     except SpecError as error:
         assert all(problem.field and problem.message for problem in error.problems)
     else:
-        assert parse_spec(json.loads(spec.model_dump_json())) == spec
+        assert resolve(json.loads(spec.model_dump_json())) == spec
 
 
 @pytest.mark.parametrize(
@@ -192,7 +234,7 @@ def test_any_document_is_resolved_or_refused(kind, fields):
 )
 def test_examples_are_valid(path):
     document = load_document(path.read_bytes())
-    assert parse_spec(document).kind == document["kind"]
+    assert resolve(document).kind == document["kind"]
 
 
 def test_the_reference_page_is_current():

@@ -39,7 +39,7 @@ def test_a_step_equals_the_textbook_loop():
     textbook_step = textbook.hinge_training("dcgan", g, d, 1e-3)
     for step in range(3):
         gan.step(step)
-        latents = (gan.arena.draws.get(substep, "latents", (8, 64), normal) for substep in (0, 1))
+        latents = (gan.context.draws.get(substep, "latents", (8, 64), normal) for substep in (0, 1))
         textbook_step(from_pixels(gan.batches.pixels[0]), *latents)
     for network, tensors in ((gan.generator, g), (gan.discriminator, d)):
         for name, weight in network.named_parameters():
@@ -148,6 +148,16 @@ def test_augmentation_comes_in_over_its_ramp(step, share):
     assert changed.double().mean() == pytest.approx(share, abs=0.1 if 0 < share < 1 else 0)
 
 
+def test_the_average_covers_buffers_and_muon_keeps_no_second_moment():
+    gan = tiny_gan(ema=0.5)
+    gan.generator[1].running_mean += 1
+    gan.generator[1].num_batches_tracked += 3
+    gan.step(100)
+    assert (gan.average[1].running_mean == 0.5).all() and gan.average[1].num_batches_tracked == 3
+    names = set(gan.state_dict())
+    assert "g_optimizer.0/bias.square" in names and "g_optimizer.0/weight.square" not in names
+
+
 def test_average_and_linear_decay():
     gan = tiny_gan(ema=0.5, steps=20, optimizer={"decay": "linear", "g_lr": 0.01, "d_lr": 0.02})
     wanted = gan.generator[0].weight.detach().clone()
@@ -249,7 +259,7 @@ def test_checkpoints_that_do_not_fit_are_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(CheckpointError, match="damaged"):
         read_header(path)
-    save_file({}, path, {"cdlgan": json.dumps({"format_version": 2})})
+    save_file({}, path, {"cdlgan": json.dumps({"format_version": 99})})
     with pytest.raises(CheckpointError, match="newer"):
         read_header(path)
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from cdlgan.errors import SpecError
-from cdlgan.specs import parse_spec
+from cdlgan.specs import resolve
 from cdlgan.specs.text import MAX_SPEC_BYTES, load_document
 
 EXAMPLES = sorted(
@@ -58,7 +58,7 @@ def test_an_example_gives_the_same_job_in_every_form(example):
     values = json.loads(text) if example.suffix == ".json" else YAML(typ="safe").load(text)
     for form in forms(text, values):
         assert load_document(form) == values, form
-    assert parse_spec(shouted(values)) == parse_spec(values)
+    assert resolve(shouted(values)) == resolve(values)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated
 
+from cdlgan.specs.parse import KINDS
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 from sqlalchemy import select
@@ -10,7 +11,6 @@ from sqlalchemy.orm import Session
 
 from cdlgan.specs import validate
 from cdlgan.specs.base import Integer, Spec
-from cdlgan.specs.parse import KINDS
 from cdlgan.specs.train import MAX_STEPS
 from cdlgan_api import examples, views
 from cdlgan_api.needs import (

@@ -7,10 +7,7 @@ from numpy.typing import NDArray
 
 from cdlgan.formats.dataset import Dataset, Images
 from cdlgan.specs.fit import check_stacking
-from cdlgan.specs.names import is_stacked
-
-# The size of the training set in PacGAN's experiments.
-STACKED_IMAGES = 128_000
+from cdlgan.specs.names import STACKED_IMAGES, is_stacked
 
 
 class Stacked:

@@ -1,8 +1,10 @@
 """Checkpoints and models: safetensors files with a JSON header in their metadata.
 
 A model holds the tensors of one generator. A checkpoint holds `generator.*`, `discriminator.*`,
-`average.*` (with EMA), `terms.*` and both optimisers' moments. It needs no random state, since
-every draw derives from the seed and the step.
+`average.*` (with EMA), `terms.*`, `augment.*` and both optimisers' moments, but no frozen weights.
+It needs no random state, since every draw derives from the seed and the step.
+
+Version 1 has no `augment.*`, and holds a second moment and a count for Muon that nothing read.
 """
 
 import hashlib
@@ -16,12 +18,12 @@ from safetensors import SafetensorError, safe_open
 
 from cdlgan.errors import CheckpointError
 from cdlgan.formats.events import ScoreReport
-from cdlgan.specs.train import STORED, TrainSpec
+from cdlgan.specs.train import TrainSpec
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "cdlgan"
 MODEL_FILE = "generator.safetensors"
 
@@ -42,6 +44,8 @@ class History(BaseModel):
 
     train_seconds: float = 0
     warmup_seconds: float = 0
+    run_seconds: float = 0
+    """All of its running time, which `max_seconds` limits."""
     scored_step: int | None = None
     score_report: ScoreReport | None = None
     best_step: int | None = None
@@ -60,6 +64,10 @@ class Header(BaseModel):
     dataset_sha256: str
     extra_terms: tuple[str, ...] | None = None
     """The user's own loss terms, which a spec cannot name. Null where they were not recorded."""
+    plugins: dict[str, str] = {}
+    """The package and version of each part that is not built in."""
+    frozen_weights: dict[str, str] = {}
+    """The SHA-256 of each pretrained network that D reads."""
     history: History
     resumable: bool
     """True in a checkpoint, false in a model."""
@@ -72,7 +80,7 @@ def read_header(path: Path) -> Header:
             fields = json.loads((file.metadata() or {})[METADATA_KEY])
         if fields["format_version"] > FORMAT_VERSION:
             raise CheckpointError(f"{path.name} was written by a newer cdlgan. Upgrade to open it.")
-        return Header.model_validate(fields, context=STORED)
+        return Header.model_validate(fields)
     except KeyError:
         raise CheckpointError(f"{path.name} was not written by cdlgan.") from None
     except (OSError, SafetensorError, json.JSONDecodeError, ValidationError) as error:

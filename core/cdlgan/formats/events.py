@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, FiniteFloat
 
@@ -15,13 +15,23 @@ class Started(BaseModel):
     ranks: int
 
 
+class Settled(BaseModel):
+    """The trainer has decided a part of its spec, such as the steps that `max_seconds` allowed."""
+
+    type: Literal["settled"] = "settled"
+    spec: dict[str, Any]
+
+
 class Warned(BaseModel):
     type: Literal["warning"] = "warning"
     message: str
 
 
 class Progress(BaseModel):
-    """About once a second. `step` counts samples or images in jobs that do not train."""
+    """About once a second. `step` counts samples or images in jobs that do not train.
+
+    Under `max_seconds`, `total` is an estimate.
+    """
 
     type: Literal["progress"] = "progress"
     step: int
@@ -94,7 +104,7 @@ class TrainResult(BaseModel):
     warmup_seconds: FiniteFloat
 
 
-Event = Started | Warned | Progress | Working | Metrics | Scored | FileWritten
+Event = Started | Settled | Warned | Progress | Working | Metrics | Scored | FileWritten
 EventSink = Callable[[Event], None]
 
 

@@ -12,7 +12,7 @@ from cdlgan.errors import CheckpointError
 from cdlgan.formats.checkpoint import MODEL_FILE, Header
 from cdlgan.formats.events import ScoreReport
 from cdlgan.formats.files import write_whole, written_whole
-from cdlgan.specs.train import STORED, TrainSpec
+from cdlgan.specs.train import TrainSpec
 
 FORMAT_VERSION = 1
 CONFIG_FILE = "config.json"
@@ -38,6 +38,8 @@ class Config(BaseModel):
     spec: TrainSpec
     extra_terms: tuple[str, ...] | None = None
     """Loss terms of the user's own, which trained it beside those of the spec."""
+    plugins: dict[str, str] = {}
+    """The package and version of each part that is not built in."""
 
     @classmethod
     def of(cls, header: Header, weights_sha256: str) -> Self:
@@ -46,12 +48,13 @@ class Config(BaseModel):
             weights_sha256=weights_sha256,
             step=header.step,
             latent=model.latent,
-            latent_distribution="uniform" if model.backbone == "mlp" else "normal",
+            latent_distribution="uniform" if header.shape.resolution == 1 else "normal",
             **header.shape.model_dump(exclude={"class_sizes"}),
             dataset_sha256=header.dataset_sha256,
             score_report=history.score_report if history.scored_step == header.step else None,
             spec=header.spec,
             extra_terms=header.extra_terms,
+            plugins=header.plugins,
         )
 
 
@@ -73,7 +76,7 @@ def write_export(
 def _earlier_export(folder: Path, config: Config) -> Config | None:
     """A folder can hold one model in both formats, but not another model, or a project's README."""
     with suppress(OSError, ValidationError):
-        earlier = Config.model_validate_json((folder / CONFIG_FILE).read_bytes(), context=STORED)
+        earlier = Config.model_validate_json((folder / CONFIG_FILE).read_bytes())
         if earlier.weights_sha256 == config.weights_sha256:
             return earlier
     for name in (*GENERATOR_FILES.values(), CONFIG_FILE, CARD_FILE):
@@ -135,11 +138,12 @@ def _card(config: Config, folder: Path) -> bytes:
     facts = {
         "Output": f"{config.channels} × {side} × {side}",
         "Latent": f"{config.latent}, {config.latent_distribution}",
-        "Step": f"{config.step:,} of {spec.steps:,}",
+        "Step": f"{config.step:,}" + (f" of {spec.steps:,}" if spec.steps else ""),
         "Dataset": _code(spec.dataset),
         "Dataset's SHA-256": _code(config.dataset_sha256),
         "Weights' SHA-256": _code(config.weights_sha256),
     }
+    facts |= {_code(part): _code(package) for part, package in config.plugins.items()}
     if config.extra_terms:
         facts["Extra loss terms"] = ", ".join(map(_code, config.extra_terms))
     labels = {str(label): _code(name) for label, name in enumerate(config.classes)}

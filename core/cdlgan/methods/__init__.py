@@ -1,6 +1,4 @@
-"""Loss terms. `cdlgan.specs.methods.METHODS` names the function that builds each method's."""
-
-import pkgutil
+"""Loss terms. `cdlgan.specs.methods` is the registry of the methods that they make up."""
 
 from cdlgan.formats.checkpoint import DataShape
 from cdlgan.methods.adversarial import Adversarial, Relativistic
@@ -20,6 +18,4 @@ def build_terms(spec: TrainSpec, shape: DataShape) -> list[LossTerm]:
     for gamma, on_reals in ((spec.r1, True), (spec.r2, False)):
         if gamma:
             terms.append(RPenalty(gamma, on_reals=on_reals))
-    if builder := METHODS[spec.method].terms:
-        terms += pkgutil.resolve_name(builder)(spec, shape)
-    return terms
+    return terms + METHODS.require(spec.method).terms(spec, shape)

@@ -8,6 +8,7 @@ from torch.nn.functional import relu, softplus
 
 from cdlgan.methods.term import LossTerm
 from cdlgan.methods.update import Update
+from cdlgan.networks.verdict import total
 
 Cost = Callable[[Tensor], Tensor]
 
@@ -20,10 +21,6 @@ COSTS: dict[str, tuple[Cost, Cost, Cost]] = {
 }
 
 
-def total(parts: list[Tensor]) -> Tensor:
-    return sum(parts[1:], start=parts[0])
-
-
 class Adversarial(LossTerm):
     """Each batch of fakes is set against the reals, so with Siamese twins the reals count twice."""
 
@@ -34,11 +31,15 @@ class Adversarial(LossTerm):
         self.d_real, self.d_fake, self.g_fake = COSTS[loss]
 
     def discriminator_loss(self, update: Update) -> Tensor:
-        real = self.d_real(update.real_verdict().logits).mean()
-        return total([real + self.d_fake(fake.logits).mean() for fake in update.fake_verdicts])
+        real = update.real_verdict().mean(self.d_real)
+        return total([real + fake.mean(self.d_fake) for fake in update.fake_verdicts])
 
     def generator_loss(self, update: Update) -> Tensor:
-        return total([self.g_fake(fake.logits).mean() for fake in update.fake_verdicts])
+        return total([fake.mean(self.g_fake) for fake in update.fake_verdicts])
+
+
+def _outranking(first: Tensor, second: Tensor) -> Tensor:
+    return softplus(first - second)
 
 
 class Relativistic(LossTerm):
@@ -47,9 +48,9 @@ class Relativistic(LossTerm):
     name = "adversarial"
 
     def discriminator_loss(self, update: Update) -> Tensor:
-        real = update.real_verdict().logits
-        return total([softplus(fake.logits - real).mean() for fake in update.fake_verdicts])
+        real = update.real_verdict()
+        return total([fake.mean(_outranking, real) for fake in update.fake_verdicts])
 
     def generator_loss(self, update: Update) -> Tensor:
-        real = update.real_verdict().logits
-        return total([softplus(real - fake.logits).mean() for fake in update.fake_verdicts])
+        real = update.real_verdict()
+        return total([real.mean(_outranking, fake) for fake in update.fake_verdicts])

@@ -4,10 +4,12 @@ D sees only changed images, real and fake alike, so it cannot learn a small set 
 Each change takes N × H × W × C images and three uniform numbers for each.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+from cdlgan.specs.train import TrainSpec
 
 
 def _colour(images: Tensor, chances: Tensor) -> Tensor:
@@ -50,3 +52,29 @@ def augmented(images: Tensor, names: Sequence[str], chances: Tensor) -> Tensor:
     for index, name in enumerate(names):
         images = CHANGES[name](images, chances[:, index])
     return images.permute(0, 3, 1, 2)
+
+
+class Augment(nn.Module):
+    """Changes a share of the images. That share is a buffer, for checkpoints and CUDA graphs."""
+
+    share: Tensor
+
+    def __init__(self, spec: TrainSpec, images: int) -> None:
+        super().__init__()
+        self.names = spec.augment
+        self._ramp_steps = spec.augment_ramp * images / (spec.batch_size * spec.d_steps)
+        self.register_buffer("share", torch.ones(()))
+
+    def move_to(self, step: int) -> None:
+        if self.names and self._ramp_steps:
+            self.share.fill_(min(1, step / self._ramp_steps))
+
+    def forward(self, images: Tensor, draw: Callable[..., Tensor]) -> Tensor:
+        """`draw(purpose, *shape)` gives uniform numbers for each image."""
+        if not self.names:
+            return images
+        changed = augmented(images, self.names, draw("augment", len(self.names), 3))
+        if not self._ramp_steps:
+            return changed
+        is_changed = draw("augmented", 1, 1, 1) < self.share
+        return changed.movedim(1, -1).where(is_changed, images.movedim(1, -1)).movedim(-1, 1)

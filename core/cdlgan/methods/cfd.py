@@ -8,6 +8,7 @@ from cdlgan.methods.cdl import characteristic_distance
 from cdlgan.methods.term import LossTerm
 from cdlgan.methods.update import Update
 from cdlgan.methods.wgan_gp import GradientPenalty
+from cdlgan.specs.fit import critic_outputs
 from cdlgan.specs.methods import CfdOptions
 from cdlgan.specs.train import TrainSpec
 
@@ -38,5 +39,5 @@ class Cfd(LossTerm):
 def terms(spec: TrainSpec, shape: DataShape) -> list[LossTerm]:
     options = spec.options
     assert isinstance(options, CfdOptions)
-    outputs = options.critic_outputs or (10 if shape.channels == 1 else 32)
+    outputs = critic_outputs(spec, shape.channels)
     return [Cfd(options, outputs), GradientPenalty(options.penalty_weight)]

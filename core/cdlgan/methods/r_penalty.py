@@ -14,5 +14,5 @@ class RPenalty(LossTerm):
         self.gamma, self.on_reals, self.name = gamma, on_reals, "r1" if on_reals else "r2"
 
     def discriminator_loss(self, update: Update) -> Tensor:
-        gradient = update.slope(update.real if self.on_reals else update.fake)
+        gradient = update.input_gradient(update.real if self.on_reals else update.fake)
         return self.gamma / 2 * gradient.square().sum((1, 2, 3)).mean()

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from cdlgan.methods.augment import augmented
+from cdlgan.methods.augment import Augment
 from cdlgan.methods.draws import Draws, Fill, normal, uniform
-from cdlgan.networks import Discriminator, Verdict, fill_latents
+from cdlgan.networks import Noise, Verdict, fill_latents
 from cdlgan.ranks import Ranks
 from cdlgan.specs.train import TrainSpec
 
@@ -22,21 +22,21 @@ class Extra(NamedTuple):
     judged: bool = False
     """Their fakes are set against the reals too, and join `Update.fake_verdicts`."""
     rows: slice = slice(None)
-    """The rows of the batch whose labels they take."""
+    """The rows of the batch whose labels and noise they take."""
 
 
 @dataclass(frozen=True)
-class Arena:
+class UpdateContext:
     """What stays the same from one update to the next."""
 
     spec: TrainSpec
     generator: nn.Module
-    discriminator: Discriminator
+    discriminator: nn.Module
+    augment: Augment
     draws: Draws
     ranks: Ranks
     bfloat16: bool
-    augmented_share: Tensor | None = None
-    """The chance that an image is augmented, if not certain. A tensor, for a replayed graph."""
+    noise_layers: Sequence[Noise] = ()
 
 
 class Update:
@@ -49,11 +49,11 @@ class Update:
     fake_verdicts: list[Verdict]
     """D on `fake`, then on each judged extra."""
 
-    def __init__(self, arena: Arena, substep: int, real: Tensor, *labels: Tensor) -> None:
-        self._arena, self._substep = arena, substep
+    def __init__(self, context: UpdateContext, substep: int, real: Tensor, *labels: Tensor) -> None:
+        self._context, self._substep = context, substep
         self._real_verdict: Verdict | None = None
-        self.ranks, self.batch_size = arena.ranks, arena.spec.batch_size
-        self.trains_generator = substep == arena.spec.d_steps
+        self.ranks, self.batch_size = context.ranks, context.spec.batch_size
+        self.trains_generator = substep == context.spec.d_steps
         self.real = real
         """In G's update, the reals of D's last one."""
         self.labels = labels
@@ -63,7 +63,7 @@ class Update:
 
     def draw(self, purpose: str, *shape: int, fill: Fill = normal) -> Tensor:
         """Fresh at every update, and the same on every rank. Do not change it in place."""
-        return self._arena.draws.get(self._substep, purpose, shape, fill)
+        return self._context.draws.get(self._substep, purpose, shape, fill)
 
     def draw_per_sample(self, purpose: str, *shape: int, fill: Fill = normal) -> Tensor:
         """A row of `shape` for each of this rank's samples."""
@@ -71,7 +71,7 @@ class Update:
         return whole[self.ranks.share(self.batch_size)]
 
     def draw_latents(self, purpose: str) -> Tensor:
-        model = self._arena.spec.model
+        model = self._context.spec.model
         return self.draw_per_sample(purpose, model.latent, fill=partial(fill_latents, model))
 
     def batch_mean(self, values: Tensor, *, alike: bool = False) -> Tensor:
@@ -85,8 +85,11 @@ class Update:
         latents = [self.latents, *(extra.latents for extra in extras.values())]
         rows = [slice(None), *(extra.rows for extra in extras.values())]
         labels = [_joined([classes[part] for part in rows]) for classes in self.labels]
+        for index, layer in enumerate(self._context.noise_layers):
+            noise = self.draw_per_sample(f"noise {index}", *layer.fixed.shape[1:])
+            layer.drawn = torch.cat([noise[part] for part in rows])
         with torch.set_grad_enabled(self.trains_generator), self._autocast():
-            images = self._arena.generator(_joined(latents), *labels).to(self.real.dtype)
+            images = self._context.generator(_joined(latents), *labels).to(self.real.dtype)
         self.fake, *others = images.split([len(part) for part in latents])
         self.extra_fakes = dict(zip(extras, others, strict=True))
         fakes = [self.fake, *(self.extra_fakes[name] for name in extras if extras[name].judged)]
@@ -103,41 +106,33 @@ class Update:
 
     def judge(self, *batches: Tensor) -> list[Verdict]:
         """D on each batch: in one pass, unless BatchNorm would mix them."""
-        discriminator = self._arena.discriminator
+        discriminator = self._context.discriminator
         batches = tuple(map(self._augmented, batches))
         with self._autocast():
-            if discriminator.mixes_samples or len(batches) == 1:
+            if self._context.spec.model.d_batch_norm or len(batches) == 1:
                 return [discriminator(batch, *self.labels) for batch in batches]
             labels = (classes.repeat(len(batches)) for classes in self.labels)
-            logits, features = discriminator(_joined(batches), *labels)
-        sizes = [len(batch) for batch in batches]
-        return [
-            Verdict(*pair) for pair in zip(logits.split(sizes), features.split(sizes), strict=True)
-        ]
+            verdict: Verdict = discriminator(_joined(batches), *labels)
+        return verdict.split([len(batch) for batch in batches])
 
-    def slope(self, images: Tensor) -> Tensor:
+    def input_gradient(self, images: Tensor) -> Tensor:
         """∇D at each image, itself differentiable, for a penalty."""
         images = images.detach().requires_grad_()
         [verdict] = self.judge(images)
         return torch.autograd.grad(verdict.logits.sum(), images, create_graph=True)[0]
 
     def _augmented(self, images: Tensor) -> Tensor:
-        if not (names := self._arena.spec.augment):
-            return images
+        def draw(purpose: str, *shape: int) -> Tensor:
+            return self.draw_per_sample(f"{purpose} {self._augmentations}", *shape, fill=uniform)
+
         self._augmentations += 1
-        chances = self.draw_per_sample(
-            f"augment {self._augmentations}", len(names), 3, fill=uniform
-        )
-        changed = augmented(images, names, chances)
-        if (share := self._arena.augmented_share) is None:
-            return changed
-        lots = self.draw_per_sample(f"augmented {self._augmentations}", 1, 1, 1, fill=uniform)
-        return changed.movedim(1, -1).where(lots < share, images.movedim(1, -1)).movedim(-1, 1)
+        changed: Tensor = self._context.augment(images, draw)
+        return changed
 
     def _autocast(self) -> torch.autocast:
         # Its cache of cast weights would go stale inside a CUDA graph.
         return torch.autocast(
-            self.real.device.type, torch.bfloat16, self._arena.bfloat16, cache_enabled=False
+            self.real.device.type, torch.bfloat16, self._context.bfloat16, cache_enabled=False
         )
 
 

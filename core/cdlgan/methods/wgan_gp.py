@@ -22,9 +22,9 @@ class GradientPenalty(LossTerm):
 
     def discriminator_loss(self, update: Update) -> Tensor:
         share = update.draw_per_sample("between", 1, 1, 1, fill=uniform)
-        gradient = update.slope(update.real.lerp(update.fake, share))
-        slopes: Tensor = torch.linalg.vector_norm(gradient, dim=(1, 2, 3))
-        return self.weight * (slopes - 1).square().mean()
+        gradient = update.input_gradient(update.real.lerp(update.fake, share))
+        norms: Tensor = torch.linalg.vector_norm(gradient, dim=(1, 2, 3))
+        return self.weight * (norms - 1).square().mean()
 
 
 def terms(spec: TrainSpec, shape: DataShape) -> list[LossTerm]:

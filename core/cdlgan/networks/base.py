@@ -1,25 +1,16 @@
 """What every backbone's two networks have in common."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from cdlgan.formats.checkpoint import DataShape
 from cdlgan.networks.layers import Linear
+from cdlgan.networks.verdict import Verdict
 from cdlgan.specs.train import ModelSpec
 
 MAX_CHANNELS = 1024
-
-
-class Verdict(NamedTuple):
-    """What D makes of a batch, in float32."""
-
-    logits: Tensor
-    """N × outputs."""
-    features: Tensor
-    """N × d: what D's last layer sees."""
 
 
 class Discriminator(nn.Module):
@@ -40,7 +31,6 @@ class Discriminator(nn.Module):
         if classes:
             self.branches = Linear(features, classes, bias=False, spectral=spectral)
         self.gain = model.d_gain if spectral else 1
-        self.mixes_samples = model.d_batch_norm
 
     def forward(self, images: Tensor, *labels: Tensor) -> Verdict:
         features = self.body(images).to(self.head.weight.dtype)

@@ -105,6 +105,25 @@ class Projection(Linear):
         return super().forward(z).view(-1, *self.shape).permute(0, 3, 1, 2)
 
 
+class Noise(nn.Module):
+    """Adds one channel of noise, with a learned strength for each of the map's channels.
+
+    In training the step draws it. Otherwise it is fixed, so that a latent alone decides a picture.
+    """
+
+    fixed: Tensor
+
+    def __init__(self, channels: int, side: int) -> None:
+        super().__init__()
+        self.strength = nn.Parameter(torch.zeros(channels))
+        self.register_buffer("fixed", torch.randn(1, 1, side, side))
+        self.drawn: Tensor | None = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        noise = self.fixed if self.drawn is None else self.drawn
+        return torch.addcmul(x, noise.to(x.dtype), self.strength[:, None, None].to(x.dtype))
+
+
 class Squash(nn.Module):
     """Into [−1, 1]. tanh alone never gets there, and D spots a background that is nearly black."""
 

@@ -10,7 +10,7 @@ from cdlgan.data.stacked import Stacked, stored_behind
 from cdlgan.formats.dataset import Dataset
 from cdlgan.networks.layers import Flatten
 from cdlgan.scores import cache
-from cdlgan.scores.extractor import Extractor, Features, Setting
+from cdlgan.scores.extractor import ExtractorContext, Features, LoadedExtractor
 from cdlgan.seeds import seeded
 from cdlgan.tensors import from_pixels, snapshot, tensors_sha256
 
@@ -63,24 +63,24 @@ def _fit(network: Classifier, dataset: Dataset) -> None:
         torch.set_num_threads(threads)
 
 
-def load(setting: Setting) -> Extractor:
-    dataset = stored_behind(setting.reference)
+def load(context: ExtractorContext) -> LoadedExtractor:
+    dataset = stored_behind(context.reference)
     assert isinstance(dataset, Dataset)
     network = Classifier(dataset.info.channels, len(dataset.info.classes))
     network.to(memory_format=torch.channels_last)
-    path = setting.cache / f"classifier-{VERSION}-{dataset.info.sha256}.safetensors"
-    tensors = cache.read(path) if setting.ranks.is_first else {}
+    path = context.cache / f"classifier-{VERSION}-{dataset.info.sha256}.safetensors"
+    tensors = cache.read(path) if context.ranks.is_first else {}
     if tensors is None:
         _fit(network, dataset)
         cache.write(path, tensors := snapshot(network))
-    tensors = setting.ranks.gather(tensors)[0]
+    tensors = context.ranks.gather(tensors)[0]
     assert tensors
     network.load_state_dict(tensors)
-    network.eval().requires_grad_(False).to(setting.ranks.device)
+    network.eval().requires_grad_(False).to(context.ranks.device)
 
     def classify_each_channel(pixels: Tensor) -> Features:
         values, logits = network(pixels.permute(0, 3, 1, 2).flatten(0, 1)[..., None])
         return Features(values.view(len(pixels), -1), logits.unflatten(0, (len(pixels), -1)))
 
-    extract = classify_each_channel if isinstance(setting.reference, Stacked) else network
-    return Extractor(extract, tensors_sha256(tensors), batch_size=256)
+    extract = classify_each_channel if isinstance(context.reference, Stacked) else network
+    return LoadedExtractor(extract, tensors_sha256(tensors), batch_size=256)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from cdlgan.formats.dataset import Images
 from cdlgan.ranks import Ranks
+from cdlgan.specs import Options
 
 
 class Features(NamedTuple):
@@ -19,7 +20,7 @@ class Features(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Extractor:
+class LoadedExtractor:
     extract: Callable[[Tensor], Features]
     """Takes stored pixels, N × H × W × C, on the ranks' device."""
     sha256: str | None
@@ -28,20 +29,21 @@ class Extractor:
 
 
 @dataclass(frozen=True)
-class Setting:
+class ExtractorContext:
     """What loading an extractor may need."""
 
     name: str
+    options: Options
     reference: Images
     ranks: Ranks
     cache: Path
 
 
-def identity(setting: Setting) -> Extractor:
+def identity(context: ExtractorContext) -> LoadedExtractor:
     def extract(numbers: Tensor) -> Features:
         return Features(numbers.flatten(1), numbers.new_empty(len(numbers), 0))
 
-    return Extractor(extract, None, batch_size=4096)
+    return LoadedExtractor(extract, None, batch_size=4096)
 
 
 def as_colour(pixels: Tensor) -> Tensor:

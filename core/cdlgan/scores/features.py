@@ -17,7 +17,7 @@ from cdlgan.formats.events import EventSink, Working
 from cdlgan.model import Model
 from cdlgan.progress import Stopped
 from cdlgan.ranks import Ranks
-from cdlgan.scores.extractor import Extractor, Features
+from cdlgan.scores.extractor import Features, LoadedExtractor
 from cdlgan.seeds import seeded
 
 _DATASET_BATCH_SIZE = 64
@@ -63,7 +63,7 @@ def failing_together(ranks: Ranks) -> Iterator[None]:
 
 def extract_features(
     source: Source,
-    extractor: Extractor,
+    extractor: LoadedExtractor,
     ranks: Ranks,
     activity: str,
     on_event: EventSink,

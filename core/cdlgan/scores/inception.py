@@ -14,7 +14,7 @@ from torch_fidelity import feature_extractor_inceptionv3 as compat
 
 from cdlgan.errors import ScoreError
 from cdlgan.formats.files import file_sha256, written_whole
-from cdlgan.scores.extractor import Extractor, Features, Setting, as_colour
+from cdlgan.scores.extractor import ExtractorContext, Features, LoadedExtractor, as_colour
 
 WEIGHTS_VARIABLE = "CDLGAN_INCEPTION_WEIGHTS"
 # As torch.hub has it, a weights file's name ends in the start of its SHA-256.
@@ -53,7 +53,7 @@ def _made_fast(network: nn.Module) -> nn.Module:
     return network.to(memory_format=torch.channels_last)
 
 
-def load(setting: Setting) -> Extractor:
+def load(context: ExtractorContext) -> LoadedExtractor:
     try:
         path = _weights_file()
         # torch-fidelity would run any code in the file, so first prove that it holds only tensors.
@@ -64,7 +64,7 @@ def load(setting: Setting) -> Extractor:
     except (OSError, HTTPException, RuntimeError, EOFError, pickle.UnpicklingError) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0][:200]
         raise ScoreError(f"The Inception weights cannot be loaded ({cause}). {_MEND}") from error
-    network = _made_fast(network).to(setting.ranks.device)
+    network = _made_fast(network).to(context.ranks.device)
 
     def extract(pixels: Tensor) -> Features:
         return Features(*network(as_colour(pixels)))
@@ -75,4 +75,6 @@ def load(setting: Setting) -> Extractor:
             f"{WEIGHTS_VARIABLE} is not the official file, "
             "so these scores cannot be compared with published ones."
         )
-    return Extractor(extract, sha256, 4 if setting.ranks.device.type == "cpu" else 64, warning)
+    return LoadedExtractor(
+        extract, sha256, 4 if context.ranks.device.type == "cpu" else 64, warning
+    )

@@ -1,8 +1,11 @@
 """Scoring a model or a dataset against a reference."""
 
+import hashlib
 import math
-import pkgutil
+import time
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,7 +22,7 @@ from cdlgan.model import Model, load_model
 from cdlgan.progress import reported_while_busy
 from cdlgan.ranks import Ranks
 from cdlgan.scores import cache
-from cdlgan.scores.extractor import Extractor, Features, Setting
+from cdlgan.scores.extractor import ExtractorContext, Features, LoadedExtractor
 from cdlgan.scores.features import (
     Source,
     dataset_source,
@@ -27,19 +30,13 @@ from cdlgan.scores.features import (
     failing_together,
     model_source,
 )
-from cdlgan.seeds import seeded_initialisation
-from cdlgan.specs import EvaluateSpec, Scoring, TrainSpec
+from cdlgan.seeds import seeded, seeded_initialisation
+from cdlgan.specs import EXTRACTORS, EvaluateSpec, Scoring, TrainSpec
 from cdlgan.specs.fit import check_scoring, too_few_to_score
 
 if TYPE_CHECKING:
     from cdlgan.scores.metrics import Reference
 
-EXTRACTORS = {
-    "inception": "cdlgan.scores.inception:load",
-    "timm": "cdlgan.scores.timm_model:load",
-    "classifier": "cdlgan.scores.classifier:load",
-    "identity": "cdlgan.scores.extractor:identity",
-}
 # Part of a cached file's name. Raise it when features or the choice of a subset change.
 CACHE_VERSION = 1
 
@@ -50,29 +47,32 @@ class Scorer:
     def __init__(
         self,
         scoring: Scoring,
-        setting: Setting,
+        context: ExtractorContext,
         on_event: EventSink,
         should_stop: Callable[[], bool],
     ) -> None:
-        self.scoring, self.setting = scoring, setting
+        self.scoring, self.context = scoring, context
         self._on_event, self._should_stop = on_event, should_stop
         on_event(Working(activity=f"loading {scoring.extractor}", done=0, total=1))
-        self.extractor = _load_on_every_rank(setting)
+        self.extractor = _load_on_every_rank(context)
         if self.extractor.warning:
             on_event(Warned(message=self.extractor.warning))
         from cdlgan.scores.metrics import METRICS
 
         self.metrics = [METRICS[name] for name in dict.fromkeys(scoring.metrics)]
         most = scoring.reference_samples or scoring.samples
-        self._real = dataset_source(setting.reference, most, "reference")
+        self._real = dataset_source(context.reference, most, "reference")
         self._reference: Reference | None = None
 
     def check_subject(self, shape: DataShape | DatasetInfo, count: int) -> None:
         """Refuses what cannot be compared, and warns of what makes a score unusual."""
-        real = self.setting.reference.info
+        real = self.context.reference.info
         if (shape.resolution == 1) != (real.resolution == 1):
             raise ScoreError("Numbers cannot be compared with pictures. Choose another reference.")
-        if shape.channels != real.channels and self.scoring.extractor == "classifier":
+        if (
+            shape.channels != real.channels
+            and EXTRACTORS[self.scoring.extractor_kind].needs_classes
+        ):
             raise ScoreError(
                 f"The samples have {shape.channels} channels "
                 f"and the classifier takes {real.channels}. "
@@ -110,13 +110,7 @@ class Scorer:
         else:
             source = dataset_source(subject, self.scoring.samples, "subject", seed)
         reference, fake = self._load_reference(), self._extract(source, "scoring samples")
-        scores: dict[str, float] = {}
-        with failing_together(self.setting.ranks):
-            for done, metric in enumerate(self.metrics if self.setting.ranks.is_first else ()):
-                working = Working(activity="computing scores", done=done, total=len(self.metrics))
-                with reported_while_busy(working, self._on_event):
-                    scores |= metric.compute(fake, reference, self.scoring.extractor)
-        scores = self.setting.ranks.gather(scores)[0]
+        scores = self._compute(fake, reference)
         for name, value in scores.items():
             if not math.isfinite(value):
                 raise ScoreError(f"{name} came out as {value}. Try another extractor.")
@@ -125,10 +119,53 @@ class Scorer:
             extractor=self.scoring.extractor,
             extractor_sha256=self.extractor.sha256,
             reference=self.scoring.reference,
-            reference_sha256=self.setting.reference.info.sha256,
+            reference_sha256=self.context.reference.info.sha256,
             samples=source.count,
             reference_samples=self._reference_count,
         )
+
+    def estimate_seconds(self, model: Model) -> tuple[float, float]:
+        """What each score should take, from a few samples, and what the first takes on top."""
+        from cdlgan.scores.metrics import summarise
+
+        few = self.extractor.batch_size * self.context.ranks.count
+        started = time.monotonic()
+        pixels = model.batch(0, 0)
+        making = (time.monotonic() - started) / len(pixels)
+        source = Source(
+            few, self.extractor.batch_size, lambda _: pixels[: self.extractor.batch_size]
+        )
+        with suppress(ScoreError):
+            # The first pass also sets up kernels.
+            for _ in range(2):
+                started = time.monotonic()
+                features = self._extract(source, "timing the score")
+            reading = (time.monotonic() - started) / len(features.values)
+            started = time.monotonic()
+            rows = torch.arange(self.scoring.samples) % len(features.values)
+            values = torch.randn(len(rows), features.values.shape[1], generator=seeded("timing"))
+            self._compute(Features(values, features.logits[rows]), summarise(values))
+            each = (making / self.context.ranks.count + reading) * len(rows)
+            is_cached = self._reference_path.exists()
+            return each + time.monotonic() - started, reading * self._reference_count * (
+                not is_cached
+            )
+        return 0, 0
+
+    def _compute(self, fake: Features, reference: "Reference") -> dict[str, float]:
+        scores: dict[str, float] = {}
+        with failing_together(self.context.ranks):
+            for done, metric in enumerate(self.metrics if self.context.ranks.is_first else ()):
+                working = Working(activity="computing scores", done=done, total=len(self.metrics))
+                with reported_while_busy(working, self._on_event):
+                    scores |= metric.compute(fake, reference, self.scoring.extractor)
+        return self.context.ranks.gather(scores)[0]
+
+    @property
+    def _reference_path(self) -> Path:
+        hashes = f"{self.context.reference.info.sha256}-{self.extractor.sha256}"
+        name = f"reference-{CACHE_VERSION}-{hashes}-{self._real.count}.safetensors"
+        return self.context.cache / name
 
     def badness(self, report: ScoreReport) -> float:
         """The first score, signed so that lower is better."""
@@ -137,7 +174,7 @@ class Scorer:
 
     def _extract(self, source: Source, activity: str) -> Features:
         features = extract_features(
-            source, self.extractor, self.setting.ranks, activity, self._on_event, self._should_stop
+            source, self.extractor, self.context.ranks, activity, self._on_event, self._should_stop
         )
         if not features.values.isfinite().all():
             raise ScoreError(
@@ -148,13 +185,9 @@ class Scorer:
     def _load_reference(self) -> "Reference":
         from cdlgan.scores.metrics import Reference, summarise
 
-        ranks = self.setting.ranks
+        ranks = self.context.ranks
         if self._reference is None and self._reference_count:
-            hashes = f"{self.setting.reference.info.sha256}-{self.extractor.sha256}"
-            path = (
-                self.setting.cache
-                / f"reference-{CACHE_VERSION}-{hashes}-{self._real.count}.safetensors"
-            )
+            path = self._reference_path
             kept = cache.read(path) if ranks.is_first else {}
             if ranks.largest(kept is None)[0]:
                 values = self._extract(self._real, "reading the reference").values
@@ -168,21 +201,27 @@ class Scorer:
         return self._reference
 
 
-def _load_on_every_rank(setting: Setting) -> Extractor:
-    load: Callable[[Setting], Extractor] = pkgutil.resolve_name(
-        EXTRACTORS[setting.name.partition(":")[0]]
-    )
-    with failing_together(setting.ranks), seeded_initialisation("extractor"):
-        extractor = load(setting)
-    if len(set(setting.ranks.gather(extractor.sha256))) > 1:
+def _load_on_every_rank(context: ExtractorContext) -> LoadedExtractor:
+    load = EXTRACTORS.require(context.name.partition(":")[0]).load
+    with failing_together(context.ranks), seeded_initialisation("extractor"):
+        extractor: LoadedExtractor = load(context)
+    if context.options.model_dump():
+        # Options change the features as weights do, so scores compare only if both agree.
+        both = f"{extractor.sha256} {context.options.model_dump_json()}"
+        extractor = replace(extractor, sha256=hashlib.sha256(both.encode()).hexdigest())
+    if len(set(context.ranks.gather(extractor.sha256))) > 1:
         raise ScoreError(
-            f"The nodes hold different weights for {setting.name}. Give them the same file."
+            f"The nodes hold different weights for {context.name}. Give them the same file."
         )
     return extractor
 
 
-def _setting(scoring: Scoring, reference: Images, ranks: Ranks, cache: Path | None) -> Setting:
-    return Setting(scoring.extractor, reference, ranks, (cache or default_cache()) / "scores")
+def _context(
+    scoring: Scoring, reference: Images, ranks: Ranks, cache: Path | None
+) -> ExtractorContext:
+    return ExtractorContext(
+        scoring.extractor, scoring.options, reference, ranks, (cache or default_cache()) / "scores"
+    )
 
 
 def training_scorer(
@@ -204,7 +243,7 @@ def training_scorer(
     if not (obstacle := too_few_to_score(name, stored)):
         try:
             scorer = Scorer(
-                evaluation, _setting(evaluation, reference, ranks, cache), on_event, should_stop
+                evaluation, _context(evaluation, reference, ranks, cache), on_event, should_stop
             )
             scorer.check_subject(shape, evaluation.samples)
             return scorer
@@ -242,7 +281,7 @@ def evaluate(
         raise ScoreError(obstacle)
     scorer = Scorer(
         spec,
-        _setting(spec, reference, ranks, cache),
+        _context(spec, reference, ranks, cache),
         on_event if ranks.is_first else ignore,
         lambda: False,
     )

@@ -7,13 +7,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from cdlgan.errors import ScoreError
-from cdlgan.scores.extractor import Extractor, Features, Setting, as_colour
+from cdlgan.scores.extractor import ExtractorContext, Features, LoadedExtractor, as_colour
 from cdlgan.specs.base import nearest
 from cdlgan.tensors import tensors_sha256
 
 
-def load(setting: Setting) -> Extractor:
-    name, device = setting.name.removeprefix("timm:"), setting.ranks.device
+def load(context: ExtractorContext) -> LoadedExtractor:
+    name, device = context.name.removeprefix("timm:"), context.ranks.device
     known = {*timm.list_pretrained(), *timm.list_models(pretrained=True, include_tags=False)}
     if name not in known:
         example = nearest(name, known) or "resnet18.a1_in1k"
@@ -22,7 +22,7 @@ def load(setting: Setting) -> Extractor:
         network = timm.create_model(name, pretrained=True, num_classes=0)
     except Exception as error:  # The hub's client and its transports share no base class.
         raise ScoreError(
-            f"The weights of {setting.name} cannot be loaded ({type(error).__name__}). "
+            f"The weights of {context.name} cannot be loaded ({type(error).__name__}). "
             "Let the machine reach huggingface.co, or copy the model into its Hugging Face cache."
         ) from error
     sha256 = tensors_sha256(network.state_dict())
@@ -38,4 +38,4 @@ def load(setting: Setting) -> Extractor:
         images = F.interpolate(images, size, mode="bilinear", antialias=images.shape[-1] > size[-1])
         return Features(network(images), images.new_empty(len(images), 0))
 
-    return Extractor(extract, sha256, 16 if device.type == "cpu" else 64)
+    return LoadedExtractor(extract, sha256, 16 if device.type == "cpu" else 64)

@@ -1,8 +1,8 @@
 """What every spec shares: no unknown fields, forgiving spelling, and errors with the mend."""
 
 import difflib
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Annotated, Any, NoReturn, get_args
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Annotated, Any, NoReturn, TypeVar, get_args
 
 from pydantic import (
     BaseModel,
@@ -12,7 +12,9 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from pydantic_core import InitErrorDetails, PydanticCustomError
+from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
+
+from cdlgan.errors import Problem, SpecError
 
 
 def refuse(field: str, message: str) -> NoReturn:
@@ -42,14 +44,14 @@ def plain_spelling(value: Any) -> Any:
     return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
 
 
-def choose(field: str, value: Any, known: Iterable[str]) -> str:
+def choose(field: str, value: Any, known: Collection[str]) -> str:
     """The member of `known` that `value` spells."""
-    known = list(known)
     for name in known:
         if plain_spelling(name) == plain_spelling(value):
             return name
     shown = ascii(value)[:60]
-    refuse(field, f"{shown} is not a known {field}. {suggestion(shown.strip(chr(39)), known)}")
+    mend = suggestion(shown.strip("'"), known)
+    raise SpecError(Problem(field, f"{shown} is not a known {field.rpartition('.')[2]}. {mend}"))
 
 
 def _not_boolean(value: Any) -> Any:
@@ -61,6 +63,7 @@ def _not_boolean(value: Any) -> Any:
 Spelled = BeforeValidator(plain_spelling)
 Integer = Annotated[int, BeforeValidator(_not_boolean)]
 Number = Annotated[float, BeforeValidator(_not_boolean)]
+Weight = Annotated[Number, Field(ge=0, le=1e6)]
 Seed = Annotated[Integer, Field(ge=0, lt=2**32)]
 
 
@@ -76,7 +79,7 @@ class Spec(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_fields(cls, given: Any) -> Any:
-        if isinstance(given, Mapping):
+        if isinstance(given, Mapping) and cls.model_config["extra"] == "forbid":
             for key in given:
                 if key not in cls.model_fields:
                     name = str(key)[:60].encode(errors="replace").decode()
@@ -91,6 +94,25 @@ class Spec(BaseModel):
             for kind in (field.annotation, *get_args(field.annotation)):
                 if isinstance(kind, type) and issubclass(kind, Spec):
                     yield from (f"{name}.{path}" for path in kind.field_paths())
+
+
+S = TypeVar("S", bound=Spec)
+
+
+def validate(model: type[S], given: Any) -> S:
+    """Raises a `SpecError` that names each field at fault, and the mend."""
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        raise SpecError(*map(_problem, error.errors())) from None
+
+
+def _problem(detail: ErrorDetails) -> Problem:
+    message = {
+        "missing": "This field is required. Add it.",
+        "model_type": "Give a mapping of fields here, such as {}.",
+    }.get(detail["type"], detail["msg"].removeprefix("Value error, "))
+    return Problem(".".join(map(str, detail["loc"])), message)
 
 
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:

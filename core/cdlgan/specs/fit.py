@@ -7,14 +7,12 @@ from typing import NoReturn
 from cdlgan.errors import Problem, SpecError
 from cdlgan.formats.dataset import RESOLUTIONS, DatasetInfo
 from cdlgan.specs.base import nearest
+from cdlgan.specs.extractors import EXTRACTORS
 from cdlgan.specs.jobs import Sampling
 from cdlgan.specs.methods import CfdOptions
 from cdlgan.specs.names import is_stacked
 from cdlgan.specs.scoring import MIN_SCORE_SAMPLES, Scoring
 from cdlgan.specs.train import ModelSpec, TrainSpec
-
-# D learns a set of fewer images than this by heart, unless it sees them changed.
-FEW_IMAGES = 5000
 
 
 def _refuse(field: str, message: str) -> NoReturn:
@@ -35,12 +33,12 @@ def check_training(spec: TrainSpec, stored: DatasetInfo) -> None:
             "model.conditional",
             f"'{spec.dataset}' has no classes. Import it with a folder for each class.",
         )
-    if stored.is_pictures and backbone == "mlp":
+    if stored.is_pictures and spec.model.makes_numbers:
         _refuse(
             "model.backbone",
-            "mlp makes numbers, not pictures. Choose dcgan, or train on gaussian-1d.",
+            f"{backbone} makes numbers, not pictures. Choose dcgan, or train on gaussian-1d.",
         )
-    if not stored.is_pictures and backbone != "mlp":
+    if not stored.is_pictures and not spec.model.makes_numbers:
         _refuse(
             "model.backbone",
             f"{backbone} makes pictures, and this dataset holds numbers. Use the toy recipe.",
@@ -52,25 +50,16 @@ def check_training(spec: TrainSpec, stored: DatasetInfo) -> None:
         )
 
 
-def settled(spec: TrainSpec, images: int, channels: int) -> TrainSpec:
-    """The spec with `augment: auto` decided, for a dataset of so many images."""
-    if spec.augment != "auto":
-        return spec
-    is_small = images < FEW_IMAGES and spec.model.backbone != "mlp" and not is_stacked(spec.dataset)
-    # Translation, and on grey pictures a change of brightness, slow learning more than they help.
-    changes = ("cutout",) if channels == 1 else ("colour", "cutout")
-    return spec.model_copy(update={"augment": changes if is_small else ()})
-
-
 def check_scoring(scoring: Scoring, reference: str, stored: DatasetInfo, prefix: str = "") -> None:
     """`stored` describes the stored dataset behind `reference`. `prefix` leads field names."""
     check_stacking(f"{prefix}reference", reference, stored)
-    if stored.is_pictures == (scoring.extractor == "identity"):
+    extractor = EXTRACTORS.require(scoring.extractor_kind)
+    if stored.is_pictures == extractor.takes_numbers:
         _refuse(
             f"{prefix}extractor",
             "Score numbers with identity, and pictures with inception, classifier or timm:<model>.",
         )
-    if scoring.extractor == "classifier" and len(stored.classes) < 2:
+    if extractor.needs_classes and len(stored.classes) < 2:
         _refuse(
             f"{prefix}extractor",
             f"The classifier learns from labels, and '{reference}' has none. "
@@ -85,7 +74,7 @@ def check_fine_tuning(
 ) -> None:
     """A resolution is None while it is not known."""
     for name, value in parent.model.model_dump(exclude={"sync_batch_norm"}).items():
-        if getattr(spec.model, name) != value:
+        if spec.model.model_dump()[name] != value:
             _refuse(f"model.{name}", f"The run to fine-tune has {json.dumps(value)}. Use the same.")
     if resolution and parent_resolution and resolution != parent_resolution:
         _refuse(
@@ -139,7 +128,7 @@ def critic_outputs(spec: TrainSpec, channels: int) -> int:
 
 
 def check_sampling(wanted: Sampling, model: ModelSpec) -> None:
-    if model.backbone == "mlp" and wanted.format not in ("npz", "grid"):
+    if model.makes_numbers and wanted.format not in ("npz", "grid"):
         _refuse("format", "This model makes numbers. Choose npz or grid.")
 
 

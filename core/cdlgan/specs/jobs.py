@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from cdlgan.specs.base import Integer, Number, Seed, Spec, Spelled, plain_spelling, refuse
 from cdlgan.specs.names import DatasetReference
-from cdlgan.specs.scoring import Scoring, scoring_defaults
+from cdlgan.specs.scoring import Scoring
 from cdlgan.specs.train import MAX_STEPS, JobId, Priority, Resources
 
 MAX_SAMPLES = 1_000_000
@@ -141,13 +141,6 @@ class EvaluateSpec(Scoring):
     """Where it runs."""
     priority: Priority = 0
     """Higher runs first."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _resolve(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping):
-            return given
-        return {**scoring_defaults(given, given.get("reference"), every_metric=True), **given}
 
     @model_validator(mode="after")
     def _one_subject(self) -> Self:

@@ -1,22 +1,18 @@
-"""The table of methods, and the options of each."""
+"""The registry of methods, with the built-in ones and their options."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from cdlgan.specs.base import Integer, Number, Spec, Spelled
+from cdlgan.specs.base import Integer, Number, Spelled, Weight
+from cdlgan.specs.registry import Options, Registry, lazily
 
-Weight = Annotated[Number, Field(ge=0, le=1e6)]
 FrequencyLaw = Annotated[Literal["unit", "dimension", "features"], Spelled]
 
 
-class MethodOptions(Spec):
-    pass
-
-
-class TwinOptions(MethodOptions):
+class TwinOptions(Options):
     gamma: Number = Field(default=0.05, gt=0, le=1)
     """The twin of a latent z is (1 + gamma)·z."""
     siamese: bool = False
@@ -57,12 +53,12 @@ class CdlOptions(CocdOptions, ChcdOptions):
     pass
 
 
-class PenaltyOptions(MethodOptions):
+class PenaltyOptions(Options):
     penalty_weight: Weight = 10
     """The weight of the gradient penalty."""
 
 
-class IcrOptions(MethodOptions):
+class IcrOptions(Options):
     real_weight: Weight = 10
     """Consistency of D between reals and their transforms."""
     fake_weight: Weight = 10
@@ -88,17 +84,17 @@ class CfdOptions(PenaltyOptions):
     """The weight of the term that keeps the critic higher on reals than on fakes."""
 
 
-class ModeSeekingOptions(MethodOptions):
+class ModeSeekingOptions(Options):
     weight: Weight = 1
     """The weight of the mode-seeking term in G's loss."""
 
 
 @dataclass(frozen=True)
 class Method:
-    terms: str | None
-    """`module:function` that builds its terms beside the base loss. A name: specs load no torch."""
-    options: type[MethodOptions]
-    needs: Mapping[str, Any] = field(default_factory=dict)
+    terms: Callable[..., list[Any]]
+    """From the spec and the data's shape to the `LossTerm`s that it adds to the base loss."""
+    options: type[Options] = Options
+    defaults: Mapping[str, Any] = field(default_factory=dict)
     """Spec values that win over the recipe's. A `loss` of None means that it brings its own."""
     needs_images: bool = False
     penalises_gradients: bool = False
@@ -106,28 +102,30 @@ class Method:
 
 
 _UNNORMALISED = {"spectral_norm": False, "d_batch_norm": False}
+_CDL = lazily("cdlgan.methods.cdl:terms")
 
-METHODS = {
-    "plain": Method(None, MethodOptions),
-    "cocd": Method("cdlgan.methods.cdl:terms", CocdOptions),
-    "chcd": Method("cdlgan.methods.cdl:terms", ChcdOptions),
-    "cdl": Method("cdlgan.methods.cdl:terms", CdlOptions),
+_BUILT_IN = {
+    "plain": Method(lambda spec, shape: []),
+    "cocd": Method(_CDL, CocdOptions),
+    "chcd": Method(_CDL, ChcdOptions),
+    "cdl": Method(_CDL, CdlOptions),
     "wgan-gp": Method(
-        "cdlgan.methods.wgan_gp:terms",
+        lazily("cdlgan.methods.wgan_gp:terms"),
         PenaltyOptions,
-        needs={"loss": "wasserstein", "model": _UNNORMALISED},
+        defaults={"loss": "wasserstein", "model": _UNNORMALISED},
         penalises_gradients=True,
     ),
-    "icr": Method("cdlgan.methods.icr:terms", IcrOptions, needs_images=True),
+    "icr": Method(lazily("cdlgan.methods.icr:terms"), IcrOptions, needs_images=True),
     "cfd": Method(
-        "cdlgan.methods.cfd:terms",
+        lazily("cdlgan.methods.cfd:terms"),
         CfdOptions,
-        needs={
+        defaults={
             "loss": None,
             "model": _UNNORMALISED,
             "optimizer": {"name": "rmsprop", "g_lr": 5e-5, "d_lr": 5e-5},
         },
         penalises_gradients=True,
     ),
-    "mode-seeking": Method("cdlgan.methods.mode_seeking:terms", ModeSeekingOptions),
+    "mode-seeking": Method(lazily("cdlgan.methods.mode_seeking:terms"), ModeSeekingOptions),
 }
+METHODS = Registry("method", Method, _BUILT_IN)

@@ -8,6 +8,8 @@ from pydantic import AfterValidator
 GAUSSIAN = "gaussian-1d"
 BUILT_IN_DATASETS = ("digits", GAUSSIAN, "mnist", "fashion-mnist", "cifar10")
 STACKED_PREFIX = "stacked:"
+# The size of the training set in PacGAN's experiments.
+STACKED_IMAGES = 128_000
 
 
 def _check_name(name: str) -> str:

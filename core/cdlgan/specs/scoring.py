@@ -1,17 +1,23 @@
 """What to score, with which network, on how many samples."""
 
-import re
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SerializeAsAny,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from cdlgan.specs.base import Integer, Spec, plain_spelling, refuse
-from cdlgan.specs.names import GAUSSIAN, DatasetReference, is_stacked
+from cdlgan.specs.base import Integer, Number, Spec, plain_spelling, refuse
+from cdlgan.specs.extractors import EXTRACTORS
+from cdlgan.specs.names import DatasetReference
+from cdlgan.specs.registry import Options
 
 MIN_SCORE_SAMPLES = 32
 MAX_SCORE_SAMPLES = 200_000
-STACKED_SAMPLES = 25_600
 
 
 def _metric_spelling(value: Any) -> Any:
@@ -29,9 +35,16 @@ Metric = Annotated[
 SampleCount = Annotated[Integer, Field(ge=MIN_SCORE_SAMPLES, le=MAX_SCORE_SAMPLES)]
 
 
+def _describe_extractors(schema: dict[str, Any]) -> None:
+    EXTRACTORS.describe(schema)
+    schema["examples"] = [name for name in schema.pop("enum") if not EXTRACTORS[name].argument]
+
+
 class Scoring(Spec):
-    extractor: str = "inception"
-    """`inception`, `classifier`, `timm:<model>`, or `identity` for one-dimensional data."""
+    extractor: str = Field(default="inception", json_schema_extra=_describe_extractors)
+    """`inception`, `classifier`, `timm:<model>`, `identity` for numbers, or a plug-in."""
+    options: SerializeAsAny[Options] = Field(default_factory=dict, validate_default=True)
+    """The extractor's own fields."""
     metrics: tuple[Metric, ...] = Field(default=("fid",), min_length=1, max_length=10)
     """The first one picks the best checkpoint. `fid` is `fd_<extractor>` off Inception."""
     samples: SampleCount = 10_000
@@ -41,48 +54,32 @@ class Scoring(Spec):
     reference_samples: SampleCount | None = None
     """At most this many reference images, as a seeded subset. By default, `samples`."""
 
-    @field_validator("extractor")
+    @property
+    def extractor_kind(self) -> str:
+        """Its name in the registry."""
+        return self.extractor.partition(":")[0]
+
+    @field_validator("options", mode="before")
     @classmethod
-    def _known_extractor(cls, name: str) -> str:
-        name = name.strip().lower()
-        # No slash or second colon: timm would read those as a path or a hub address.
-        if not re.fullmatch(r"inception|classifier|identity|timm:[a-z0-9_][a-z0-9_.]{0,99}", name):
-            raise ValueError(
-                "Choose inception, classifier, identity, or timm:<model> with a name from "
-                "timm's own list, such as timm:resnet18.a1_in1k."
-            )
-        return name
+    def _options_of_extractor(cls, given: Any, info: ValidationInfo) -> Options:
+        return EXTRACTORS.options(info.data.get("extractor", "").partition(":")[0], given)
 
     @model_validator(mode="after")
     def _metrics_fit_extractor(self) -> Self:
-        if "inception_score" in self.metrics and self.extractor != "inception":
-            refuse("metrics", "inception_score is defined only for the inception extractor.")
-        if "modes" in self.metrics and self.extractor != "classifier":
-            refuse("metrics", "modes are counted by a classifier. Set extractor to classifier.")
-        if any(
-            (name == "wasserstein_1") != (self.extractor == "identity") for name in self.metrics
-        ):
-            refuse("metrics", "wasserstein_1 and the identity extractor go only with each other.")
+        entry = EXTRACTORS.get(self.extractor_kind)
+        for metric in self.metrics if entry else ():
+            if entry and metric not in entry.metrics:
+                able = " or ".join(
+                    name for name in EXTRACTORS if metric in EXTRACTORS[name].metrics
+                )
+                refuse("metrics", f"{self.extractor} gives no {metric}. Set extractor to {able}.")
         return self
 
 
-def scoring_defaults(
-    given: Mapping[str, Any], dataset: object, *, every_metric: bool
-) -> dict[str, Any]:
-    """The extractor and metrics that suit `dataset`, given what the user chose."""
-    extractor = plain_spelling(given.get("extractor"))
-    if extractor == "identity" or (extractor is None and plain_spelling(dataset) == GAUSSIAN):
-        return {"extractor": "identity", "metrics": ["wasserstein_1"]}
-    if is_stacked(dataset) and extractor in (None, "classifier"):
-        return {"extractor": "classifier", "metrics": ["modes"], "samples": STACKED_SAMPLES}
-    if not every_metric:
-        return {}
-    only_inception = ["inception_score"] if extractor in (None, "inception") else []
-    return {"metrics": ["fid", "kid", *only_inception, "precision_recall"]}
-
-
 class Evaluation(Scoring):
-    every: Integer | None = Field(default=2500, ge=1, le=10**9)
-    """Score every this many steps, and always at the end."""
+    every: Integer | None = Field(default=None, ge=1, le=10**9)
+    """Score every this many steps. A run is always scored at its end."""
+    time_share: Number = Field(default=0, ge=0, le=0.5)
+    """Without `every`: score as often as fits in this share of the run's time, up to 20 times."""
     required: bool = False
     """Fail if the extractor cannot load. True by default when the spec names an extractor."""

@@ -15,7 +15,7 @@ from pydantic import AfterValidator, Field, JsonValue, field_validator, model_va
 
 from cdlgan.errors import Problem, SpecError
 from cdlgan.specs.base import Seed, Spec, merge, refuse
-from cdlgan.specs.parse import validate
+from cdlgan.specs.resolver import resolve_training
 from cdlgan.specs.text import MAX_DEPTH
 from cdlgan.specs.train import TrainSpec
 
@@ -143,7 +143,7 @@ class StudySpec(Spec):
             place = Place(variant, own, dict(zip(self.vary, chosen, strict=True)))
             given = merge(*map(nested, (self.base, own, place.values)))
             with place.blamed():
-                spec = validate(TrainSpec, given)
+                spec = resolve_training(given)
             resolved = spec.model_dump(mode="json")
             values = {
                 path: _respelled(value, reduce(getitem, path.split("."), resolved))
@@ -200,4 +200,4 @@ class Cell(NamedTuple):
     place: Place
     given: dict[str, Any]
     spec: TrainSpec
-    """What `given` resolves to, before a seed is chosen."""
+    """What `given` resolves to, before its dataset is looked at or a seed is chosen."""

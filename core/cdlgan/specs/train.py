@@ -1,38 +1,32 @@
-"""The spec of a training run."""
+"""The spec of a training run, with every value filled in. `resolve` makes one from a request.
 
-from collections.abc import Mapping
+Stored specs are read with these same models. So a new field's own default must be what happened
+before there was such a field, and what a request gets instead belongs to `resolve`.
+"""
+
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
     Field,
     SerializeAsAny,
-    TypeAdapter,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from cdlgan.specs.base import (
-    Integer,
-    Number,
-    Seed,
-    Spec,
-    Spelled,
-    choose,
-    merge,
-    plain_spelling,
-    refuse,
-)
-from cdlgan.specs.methods import METHODS, MethodOptions, Weight
-from cdlgan.specs.names import GAUSSIAN, DatasetReference
-from cdlgan.specs.recipes import BACKBONES, RECIPES, recipe_for
-from cdlgan.specs.scoring import Evaluation, scoring_defaults
+from cdlgan.specs.backbones import BACKBONES
+from cdlgan.specs.base import Integer, Number, Seed, Spec, Spelled, Weight, refuse
+from cdlgan.specs.methods import METHODS
+from cdlgan.specs.names import DatasetReference
+from cdlgan.specs.recipes import RECIPES
+from cdlgan.specs.registry import Options
+from cdlgan.specs.scoring import Evaluation
 
 MAX_STEPS = 100_000_000
-# The validation context of a spec that was resolved earlier. Recipes change between releases, so a
-# field that it lacks takes the field's own default, which must be what happened before that field.
-STORED = {"stored": True}
+MAX_DECAY_PLAN = 200
+MAX_SECONDS = 365 * 86_400
 
 JobId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 Priority = Annotated[Integer, Field(ge=-100, le=100)]
@@ -46,8 +40,7 @@ Augmentation = Annotated[
     BeforeValidator(lambda name: "colour" if name == "color" else name),
     Spelled,
 ]
-Augmentations = Annotated[tuple[Augmentation, ...], Field(max_length=3)]
-_AUGMENTATIONS: TypeAdapter[Augmentations] = TypeAdapter(Augmentations)
+Steps = Annotated[Integer, Field(ge=1, le=MAX_STEPS)]
 
 
 class Resources(Spec):
@@ -70,19 +63,25 @@ class Resources(Spec):
 
 
 class ModelSpec(Spec):
-    backbone: str = Field(json_schema_extra={"enum": list(BACKBONES)})
+    backbone: str = Field(json_schema_extra=BACKBONES.describe)
     """The pair of networks."""
-    width: Integer | None = Field(ge=1, le=512)
+    discriminator: str | None = None
+    """Another backbone, whose D takes the place of this one's."""
+    options: SerializeAsAny[Options] = Field(default_factory=dict, validate_default=True)
+    """G's own fields, which depend on its backbone."""
+    d_options: SerializeAsAny[Options] = Field(default_factory=dict, validate_default=True)
+    """D's own fields."""
+    width: Integer | None = Field(default=64, ge=1, le=512)
     """Channels of the layers nearest the image. For `sngan`, null gives the standard sizes."""
-    latent: Integer = Field(ge=1, le=1024)
+    latent: Integer = Field(default=128, ge=1, le=1024)
     """The length of z."""
-    spectral_norm: bool
+    spectral_norm: bool = True
     """Spectral normalisation throughout D."""
     d_batch_norm: bool = False
     """BatchNorm in D. Only `unrolled` has it."""
     d_scale: Number = Field(default=1, gt=0, le=4)
     """Multiplies D's channel counts: K in the Stacked MNIST experiments."""
-    d_leak: Number = Field(ge=0, lt=1)
+    d_leak: Number = Field(default=0.2, ge=0, lt=1)
     """The slope of D's ReLUs below zero."""
     d_gain: Number = Field(default=1, gt=0, le=1000)
     """Multiplies D's verdict under spectral norm, which otherwise caps its slope at about 1."""
@@ -93,21 +92,31 @@ class ModelSpec(Spec):
     sync_batch_norm: bool = False
     """Take BatchNorm statistics over all ranks. CUDA only."""
 
-    @model_validator(mode="before")
+    @property
+    def d_backbone(self) -> str:
+        return self.discriminator or self.backbone
+
+    @property
+    def makes_numbers(self) -> bool:
+        return self.backbone in BACKBONES and BACKBONES[self.backbone].makes_numbers
+
+    @field_validator("options", "d_options", mode="before")
     @classmethod
-    def _backbone_defaults(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping):
-            return given
-        backbone = choose("backbone", given.get("backbone"), BACKBONES)
-        stated = {key: value for key, value in given.items() if (key, value) != ("width", None)}
-        return {**BACKBONES[backbone], **stated, "backbone": backbone}
+    def _options_of_backbone(cls, given: Any, info: ValidationInfo) -> Options:
+        other = info.data.get("discriminator") if info.field_name == "d_options" else None
+        return BACKBONES.options(other or info.data.get("backbone"), given, str(info.field_name))
 
     @model_validator(mode="after")
-    def _batch_norm_exists(self) -> Self:
-        if self.d_batch_norm and not BACKBONES[self.backbone].get("d_batch_norm"):
-            refuse("d_batch_norm", f"The D of {self.backbone} has no BatchNorm. Use unrolled.")
-        if self.backbone == "mlp" and self.latent != 1:
-            refuse("latent", "mlp turns one number into another. Set it to 1.")
+    def _makes_sense(self) -> Self:
+        if of_d := BACKBONES.get(self.d_backbone):
+            if self.d_batch_norm and not of_d.defaults.get("d_batch_norm"):
+                refuse(
+                    "d_batch_norm", f"The D of {self.d_backbone} has no BatchNorm. Use unrolled."
+                )
+            if of_d.makes_numbers != self.makes_numbers:
+                refuse("discriminator", "One network is for numbers, and the other for pictures.")
+        if self.makes_numbers and self.latent != 1:
+            refuse("latent", f"{self.backbone} turns one number into another. Set it to 1.")
         return self
 
 
@@ -126,10 +135,12 @@ class OptimizerSpec(Spec):
     """The share of Muon's step that each tap of an inner convolution passes to each neighbour."""
     decay: Annotated[Literal["none", "linear"], Spelled] = "none"
     """`linear` takes both learning rates to zero over the run."""
+    decay_plan: tuple[tuple[Steps, Steps], ...] = Field(default=(), max_length=MAX_DECAY_PLAN)
+    """Written by a run with `max_seconds`: at each step listed, the last step it then expected."""
 
 
 class TrainSpec(Spec):
-    """An explicit field wins, then what the method needs, then the recipe."""
+    """A field in the request wins, then the method's default, the backbone's, and the recipe's."""
 
     kind: Annotated[Literal["train"], Spelled] = "train"
     """Trains a GAN."""
@@ -137,9 +148,9 @@ class TrainSpec(Spec):
     """A dataset's name, or `stacked:<name>` for three of its digits as an image's channels."""
     recipe: str = Field(json_schema_extra={"enum": list(RECIPES)})
     """Supplies every value that the spec leaves out."""
-    method: str = Field(json_schema_extra={"enum": list(METHODS)})
+    method: str = Field(json_schema_extra=METHODS.describe)
     """Which loss terms train the networks."""
-    options: SerializeAsAny[MethodOptions]
+    options: SerializeAsAny[Options]
     """The method's weights and scales."""
     loss: Loss | None
     """The base adversarial loss. Null for a method that brings its own."""
@@ -147,8 +158,8 @@ class TrainSpec(Spec):
     """γ of the R1 penalty, on D's slope at the reals."""
     r2: Weight = 0
     """γ of the R2 penalty, on D's slope at the fakes."""
-    augment: Augmentations | Literal["auto"] = ()
-    """Differentiable changes to all that D sees. `auto` chooses by the number of images."""
+    augment: tuple[Augmentation, ...] = Field(default=(), max_length=3)
+    """Differentiable changes to all that D sees. A request may say `auto`, to go by the data."""
     augment_ramp: Number = Field(default=0, ge=0, le=10**6)
     """The share of images changed rises from none to all over so many passes through the data."""
     fine_tune: JobId | None = None
@@ -157,8 +168,12 @@ class TrainSpec(Spec):
     """The two networks."""
     optimizer: OptimizerSpec
     """How their weights move."""
-    steps: Integer = Field(ge=1, le=MAX_STEPS)
-    """Generator updates."""
+    steps: Steps | None
+    """Generator updates. With `max_seconds` alone it is null, until the run has ended."""
+    max_seconds: Number | None = Field(default=None, ge=1, le=MAX_SECONDS)
+    """End, scored and saved, within this much running time. Null again once `steps` is known."""
+    spent_seconds: Number = Field(default=0, ge=0, le=MAX_SECONDS)
+    """How much of `max_seconds` went by before the job was sent, as on an upload."""
     batch_size: Integer = Field(ge=2, le=4096)
     """Images in a batch, over all ranks."""
     d_steps: Integer = Field(ge=1, le=100)
@@ -186,58 +201,31 @@ class TrainSpec(Spec):
     priority: Priority = 0
     """Higher runs first."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _resolve(cls, given: Any, info: ValidationInfo) -> Any:
-        if info.context == STORED or not isinstance(given, Mapping):
-            return given
-        usual = "toy" if plain_spelling(given.get("dataset")) == GAUSSIAN else "default"
-        recipe_name = choose("recipe", given.get("recipe", usual), RECIPES)
-        method_name = choose("method", given.get("method", RECIPES[recipe_name]["method"]), METHODS)
-        method = METHODS[method_name]
-        recipe = recipe_for(recipe_name, merge(method.needs, given))
-        options = {
-            name: value
-            for name, value in recipe.get("options", {}).items()
-            if name in method.options.model_fields
-        }
-        evaluation = given.get("evaluation", {})
-        if isinstance(evaluation, Mapping):
-            reference = evaluation.get("reference") or given.get("dataset")
-            defaults = scoring_defaults(evaluation, reference, every_metric=False)
-            evaluation = {**defaults, "required": "extractor" in evaluation, **evaluation}
-        return merge(
-            {**recipe, "options": options},
-            method.needs,
-            given,
-            {"recipe": recipe_name, "method": method_name, "evaluation": evaluation},
-        )
-
-    @field_validator("augment", mode="before")
-    @classmethod
-    def _auto_or_list(cls, given: Any) -> Any:
-        """One clear error, where a union would give one for each of its members."""
-        if plain_spelling(given) == "auto":
-            return "auto"
-        if not isinstance(given, list | tuple):
-            raise ValueError("Give auto, or a list such as [colour, translation]. [] is none.")
-        return _AUGMENTATIONS.validate_python(given)
-
     @field_validator("options", mode="before")
     @classmethod
-    def _options_of_method(cls, given: Any, info: ValidationInfo) -> MethodOptions:
-        return METHODS[info.data["method"]].options.model_validate(given)
+    def _options_of_method(cls, given: Any, info: ValidationInfo) -> Options:
+        return METHODS.options(info.data.get("method"), given)
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
-        method, model, ranks = METHODS[self.method], self.model, self.resources.ranks
+        model, ranks = self.model, self.resources.ranks
+        if self.steps is None and self.max_seconds is None:
+            refuse("steps", "Give steps, or max_seconds, or leave both out.")
+        if plan := self.optimizer.decay_plan:
+            starts = [*(start for start, _ in plan), self.steps or plan[-1][1]]
+            if not all(a < b <= end for (a, end), b in zip(plan, starts[1:], strict=True)) or any(
+                start == end for (_, end), (start, _) in pairwise(plan)
+            ):
+                refuse("optimizer.decay_plan", "It is the plan of a run of other steps. Remove it.")
         if self.batch_size % ranks or self.batch_size < 2 * ranks:
             nearest = max(2, round(self.batch_size / ranks)) * ranks
             refuse(
                 "batch_size",
                 f"Each of {ranks} ranks needs an equal share of at least 2. Try {nearest}.",
             )
-        own_loss = method.needs.get("loss", "") is None
+        if not (method := METHODS.get(self.method)):
+            return self
+        own_loss = method.defaults.get("loss", "") is None
         if own_loss and self.loss is not None:
             refuse("loss", f"{self.method} brings its own loss. Leave this field out.")
         if not own_loss and self.loss is None:
@@ -254,12 +242,12 @@ class TrainSpec(Spec):
                 "model.d_batch_norm",
                 "A gradient penalty is for each sample, and BatchNorm mixes samples. Turn it off.",
             )
-        if method.needs_images and model.backbone == "mlp":
+        if method.needs_images and model.makes_numbers:
             refuse(
                 "method",
                 f"{self.method} transforms pictures, and mlp makes numbers. Choose another method.",
             )
-        if self.augment not in ((), "auto") and model.backbone == "mlp":
+        if self.augment and model.makes_numbers:
             refuse("augment", "It changes pictures, and mlp makes numbers. Leave it out.")
         if model.sync_batch_norm and self.resources.device != "cuda":
             refuse("model.sync_batch_norm", "It runs only on CUDA. Set resources.device to cuda.")

@@ -11,18 +11,19 @@ from cdlgan.errors import CdlganError
 from cdlgan.formats.checkpoint import DataShape
 from cdlgan.formats.dataset import Images
 from cdlgan.methods import LossTerm, Update, build_terms
-from cdlgan.methods.adversarial import total
+from cdlgan.methods.augment import Augment
 from cdlgan.methods.draws import Draws
-from cdlgan.methods.update import Arena
-from cdlgan.networks import build_discriminator, build_generator
+from cdlgan.methods.update import UpdateContext
+from cdlgan.networks import Frozen, Noise, build_discriminator, build_generator
+from cdlgan.networks.verdict import total
 from cdlgan.ranks import Ranks
 from cdlgan.seeds import seeded_initialisation
-from cdlgan.specs.fit import settled
 from cdlgan.specs.train import TrainSpec
 from cdlgan.tensors import from_pixels
 from cdlgan.training.batches import Batches
 from cdlgan.training.ddp import replicated
 from cdlgan.training.optimizer import Optimizer
+from cdlgan.training.schedule import rate_share
 
 Losses = dict[str, Tensor]
 
@@ -72,6 +73,17 @@ def _shape_of(images: Images, conditional: bool) -> DataShape:
     )
 
 
+@torch.no_grad()
+def _move_towards(average: nn.Module, network: nn.Module, rate: float) -> None:
+    """Weights and buffers. One that holds whole numbers is copied."""
+    old, new = ([*each.parameters(), *each.buffers()] for each in (average, network))
+    for is_float in (True, False):
+        chosen = [n for n, tensor in enumerate(old) if tensor.is_floating_point() == is_float]
+        pair = [old[n] for n in chosen], [new[n] for n in chosen]
+        if chosen:
+            torch._foreach_lerp_(*pair, rate) if is_float else torch._foreach_copy_(*pair)
+
+
 class Gan(nn.Module):
     def __init__(
         self,
@@ -83,7 +95,6 @@ class Gan(nn.Module):
         extra_terms: Sequence[LossTerm] = (),
     ) -> None:
         super().__init__()
-        spec = settled(spec, images.info.images, images.info.channels)
         self.spec, self.ranks = spec, ranks
         self.extra_terms = tuple(f"{type(term).__name__} ({term.name})" for term in extra_terms)
         self.shape = _shape_of(images, spec.model.conditional)
@@ -93,6 +104,7 @@ class Gan(nn.Module):
             outputs = max(term.critic_outputs for term in terms)
             self.discriminator = build_discriminator(spec.model, self.shape, outputs)
         self.terms = nn.ModuleList(terms)
+        self.augment = Augment(spec, images.info.images)
         self.average = (
             None if spec.ema is None else copy.deepcopy(self.generator).requires_grad_(False)
         )
@@ -101,7 +113,7 @@ class Gan(nn.Module):
             nn.SyncBatchNorm.convert_sync_batchnorm(self.discriminator)
         # A model's statistics are estimated afresh for its weights, so ranks keep none.
         for module in self.modules():
-            if isinstance(module, nn.BatchNorm2d | nn.SyncBatchNorm):
+            if isinstance(module, nn.BatchNorm2d | nn.SyncBatchNorm) and module.training:
                 module.track_running_stats = False
         self.to(ranks.device)
 
@@ -119,39 +131,32 @@ class Gan(nn.Module):
             "g": replicated(Objective(self.g_optimizer, terms), ranks),
         }
         self.batches = Batches(images, spec, ranks)
-        draws = Draws(spec.seed, ranks.device)
-        self._ramp_steps = spec.augment_ramp * images.info.images / (spec.batch_size * spec.d_steps)
-        share = torch.zeros((), device=ranks.device) if self._ramp_steps else None
-        self.arena = Arena(spec, self.generator, self.discriminator, draws, ranks, bfloat16, share)
+        self.draws = Draws(spec.seed, ranks.device)
+        noise = [layer for layer in self.generator.modules() if isinstance(layer, Noise)]
+        networks = self.generator, self.discriminator, self.augment
+        self.context = UpdateContext(spec, *networks, self.draws, ranks, bfloat16, noise)
 
     def step(self, step: int, updates: Callable[[], Losses] | None = None) -> Losses:
         """Takes the step after `step` finished ones. `updates` may replay a capture of them."""
-        optimizer = self.spec.optimizer
-        remaining = 1 - step / self.spec.steps if optimizer.decay == "linear" else 1
-        self.d_optimizer.learning_rate.fill_(optimizer.d_lr * remaining)
-        self.g_optimizer.learning_rate.fill_(optimizer.g_lr * remaining)
-        if self.arena.augmented_share is not None:
-            self.arena.augmented_share.fill_(min(1, step / self._ramp_steps))
-        self.batches.move_to(step)
-        self.arena.draws.move_to(step)
+        optimizer, share = self.spec.optimizer, rate_share(self.spec, step)
+        self.d_optimizer.learning_rate.fill_(optimizer.d_lr * share)
+        self.g_optimizer.learning_rate.fill_(optimizer.g_lr * share)
+        for part in (self.augment, self.batches, self.draws):
+            part.move_to(step)
         losses = (updates or self.updates)()
         if self.average is not None and self.spec.ema is not None:
             # The average starts short, so that it soon forgets the initial weights.
-            rate = max(1 - self.spec.ema, 9 / (10 + step))
-            with torch.no_grad():
-                torch._foreach_lerp_(
-                    list(self.average.parameters()), list(self.generator.parameters()), rate
-                )
+            _move_towards(self.average, self.generator, max(1 - self.spec.ema, 9 / (10 + step)))
         return losses
 
     def updates(self) -> Losses:
         """D's updates, then G's. They read only fixed buffers, and never wait for the device."""
         for substep, pixels in enumerate(self.batches.pixels):
             labels = [self.batches.labels[substep]] if self.shape.classes else []
-            update = Update(self.arena, substep, from_pixels(pixels), *labels)
+            update = Update(self.context, substep, from_pixels(pixels), *labels)
             d_losses = self._minimise("d", update, self.d_optimizer)
         self.d_optimizer.track_gradients(False)
-        update = Update(self.arena, self.spec.d_steps, update.real, *update.labels)
+        update = Update(self.context, self.spec.d_steps, update.real, *update.labels)
         g_losses = self._minimise("g", update, self.g_optimizer)
         self.d_optimizer.track_gradients(True)
         return d_losses | g_losses
@@ -166,3 +171,7 @@ class Gan(nn.Module):
     def sampled(self) -> nn.Module:
         """The generator whose weights make the samples."""
         return self.generator if self.average is None else self.average
+
+    @property
+    def frozen_weights(self) -> dict[str, str]:
+        return {part.name: part.sha256 for part in self.modules() if isinstance(part, Frozen)}

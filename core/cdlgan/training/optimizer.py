@@ -22,21 +22,22 @@ class _Moments(nn.Module):
     steps: Tensor
     blur: Tensor | None
 
-    def __init__(self, parameter: Tensor, smoothing: float) -> None:
+    def __init__(self, parameter: Tensor, spec: OptimizerSpec) -> None:
         super().__init__()
         self.register_buffer("mean", torch.zeros_like(parameter))
-        self.register_buffer("square", torch.zeros_like(parameter))
-        self.register_buffer("steps", torch.zeros((), device=parameter.device))
-        self.register_buffer("blur", muon.blur_for(parameter, smoothing), persistent=False)
+        self.is_muon = spec.name == "muon" and muon.suits(parameter)
+        if self.is_muon:
+            self.register_buffer("blur", muon.blur_for(parameter, spec.smoothing), persistent=False)
+        else:
+            self.register_buffer("square", torch.zeros_like(parameter))
+            self.register_buffer("steps", torch.zeros((), device=parameter.device))
 
 
 class Optimizer(nn.Module):
     def __init__(self, parameters: Mapping[str, nn.Parameter], spec: OptimizerSpec) -> None:
         super().__init__()
         self.spec = spec
-        self.trained = [
-            (weight, _Moments(weight, spec.smoothing)) for weight in parameters.values()
-        ]
+        self.trained = [(weight, _Moments(weight, spec)) for weight in parameters.values()]
         for name, (_, moments) in zip(parameters, self.trained, strict=True):
             self.add_module(name.replace(".", "/"), moments)
         # A tensor, so that a replayed graph sees it change.
@@ -54,7 +55,7 @@ class Optimizer(nn.Module):
             gradient, weight.grad = weight.grad, None
             if gradient is None:
                 continue
-            if self.spec.name == "muon" and muon.suits(weight):
+            if moments.is_muon:
                 muon.step(weight, gradient, moments.mean, moments.blur, rate, self.spec.momentum)
             else:
                 used.append((weight, gradient, moments))

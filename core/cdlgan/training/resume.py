@@ -14,9 +14,13 @@ from cdlgan.tensors import load_tensors
 from cdlgan.training.gan import Gan
 
 # These say how long a run lasts, where it runs and what it reports. All else is the run itself.
-_MAY_CHANGE = {
-    *("dataset", "recipe", "fine_tune", "steps", "evaluation", "resources", "priority"),
-    *("checkpoint_every", "checkpoint_seconds", "keep_checkpoints", "grid_every", "metrics_every"),
+_MAY_CHANGE: Any = {
+    **dict.fromkeys(
+        ("dataset", "recipe", "fine_tune", "evaluation", "resources", "priority"), True
+    ),
+    **dict.fromkeys(("steps", "max_seconds", "spent_seconds", "grid_every", "metrics_every"), True),
+    **dict.fromkeys(("checkpoint_every", "checkpoint_seconds", "keep_checkpoints"), True),
+    "optimizer": {"decay_plan"},
 }
 
 
@@ -56,7 +60,7 @@ def restore(gan: Gan, path: Path, dataset_sha256: str, reference_sha256: str) ->
     header = _checkpoint_header(path)
     if header.dataset_sha256 != dataset_sha256:
         raise CheckpointError(f"{path.name} was trained on other images than these.")
-    if header.step > gan.spec.steps:
+    if header.step > (gan.spec.steps or header.step):
         raise CheckpointError(
             f"{path.name} is at step {header.step}. Ask for at least that many steps."
         )
@@ -74,8 +78,16 @@ def restore(gan: Gan, path: Path, dataset_sha256: str, reference_sha256: str) ->
             f"{path.name} was trained with the extra terms [{names}]. "
             "Give the same extra_terms, or fine-tune from it in a new run."
         )
+    if header.frozen_weights != gan.frozen_weights:
+        names = ", ".join(header.frozen_weights)
+        raise CheckpointError(f"{path.name} was trained on other weights of {names} than these.")
+    if gan.spec.max_seconds and header.spec.max_seconds:
+        gan.spec = gan.spec.model_copy(update={"optimizer": header.spec.optimizer})
+    tensors = load_file(path)
+    if header.format_version == 1:
+        tensors = {name: tensors.get(name, fresh) for name, fresh in gan.state_dict().items()}
     try:
-        gan.load_state_dict(load_file(path))
+        gan.load_state_dict(tensors)
     except RuntimeError as error:
         raise CheckpointError(f"{path.name} does not fit these loss terms: {error}") from error
     report = header.history.score_report

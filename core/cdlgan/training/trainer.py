@@ -12,7 +12,7 @@ import torch
 
 from cdlgan.data.stacked import stored_behind
 from cdlgan.device import describe, pick_device, pick_precision, tensor_float_32
-from cdlgan.errors import DeviceError, DivergedError, ScoreError
+from cdlgan.errors import DeviceError, DivergedError
 from cdlgan.formats import events
 from cdlgan.formats.checkpoint import MODEL_FILE, Header, History
 from cdlgan.formats.dataset import Images
@@ -22,27 +22,31 @@ from cdlgan.methods import LossTerm
 from cdlgan.model import Model
 from cdlgan.progress import Pace, Stopped
 from cdlgan.ranks import Ranks
-from cdlgan.scores.scorer import Scorer, training_scorer
+from cdlgan.scores.scorer import training_scorer
+from cdlgan.specs import plugins
 from cdlgan.specs.fit import check_training
 from cdlgan.specs.train import TrainSpec
 from cdlgan.tensors import save_tensors, snapshot, tensors_sha256
 from cdlgan.training import collapse
+from cdlgan.training.evaluation import Evaluator
 from cdlgan.training.gan import Gan
 from cdlgan.training.outbox import Outbox
 from cdlgan.training.replay import ReplayError, Updates, verified_replay
 from cdlgan.training.resume import restore, take_weights
+from cdlgan.training.schedule import Clock, planned
 
 # Steps run in bursts of about this long. Only between them does the host wait for the device, and
 # do ranks agree on whether to stop.
 BURST_SECONDS = 0.2
-# A score that has killed its process this often, as by taking all memory, is given up.
-_MAX_SCORE_TRIES = 2
+# A cautious figure for writing a checkpoint and storing it.
+_BYTES_PER_SECOND = 100e6
 
 
 class Trainer:
     """Writes checkpoints, grids and the model into `folder`, and tells `on_event` of each.
 
     It uses the default process group if there is one. Then only the first rank writes or reports.
+    `started` is when this attempt's running time began, by `time.monotonic`.
     """
 
     def __init__(
@@ -59,9 +63,11 @@ class Trainer:
         should_stop: Callable[[], bool] = lambda: False,
         device: str | None = None,
         extra_terms: Sequence[LossTerm] = (),
+        started: float | None = None,
     ) -> None:
+        started = started or time.monotonic()
         check_training(spec, stored_behind(dataset).info)
-        self.spec, self.dataset, self.folder = spec, dataset, folder
+        self.dataset, self.folder = dataset, folder
         self.reference, self.cache, self.should_stop = reference or dataset, cache, should_stop
         self.ranks = Ranks(pick_device(device or spec.resources.device))
         if self.ranks.count != spec.resources.ranks:
@@ -89,9 +95,18 @@ class Trainer:
             self.step, self.history = header.step, header.history
         elif fine_tune:
             take_weights(self.gan, fine_tune)
+        self._clock = Clock(started, self.history, self.step)
         self._model = Model(self._header(resumable=False), self.ranks.device)
         self._model_step: int | None = None
+        state_bytes = sum(tensor.nbytes for tensor in self.gan.state_dict().values())
+        # Two checkpoints around the last score, and the model.
+        self._saving_seconds, self._grid_seconds = 0.3 + 3 * state_bytes / _BYTES_PER_SECOND, 0.0
         self._least_spread = collapse.least_spread(dataset)
+
+    @property
+    def spec(self) -> TrainSpec:
+        """As it stands. Under `max_seconds` it changes as the run goes on."""
+        return self.gan.spec
 
     def run(self) -> events.TrainResult:
         device = describe(self.ranks.device)
@@ -123,38 +138,73 @@ class Trainer:
         )
 
     def _train(self) -> None:
-        spec = self.spec
-        scorer = training_scorer(
-            spec,
-            self.gan.shape,
-            self.reference,
-            self.ranks,
-            self.cache,
-            self.outbox.emit,
-            self.should_stop,
-        )
-        intervals = [spec.checkpoint_every, spec.grid_every]
-        if scorer and spec.evaluation and spec.evaluation.every:
-            intervals.append(spec.evaluation.every)
-        replay = self._record_replay()
-        pace = Pace(self.step, spec.steps, spec.batch_size * spec.d_steps, self.outbox.emit)
+        evaluator, replay = self._evaluator(), self._record_replay()
+        evaluation = self.spec.evaluation
+        intervals = [self.spec.checkpoint_every, self.spec.grid_every]
+        intervals += [evaluation.every] if evaluator and evaluation and evaluation.every else []
+        pace = Pace(self.step, self.spec.batch_size * self.spec.d_steps, self.outbox.emit)
         burst, checkpointed = 1, time.monotonic()
-        if self.step:
-            # The run may have stopped before this step's score.
-            self._publish(scorer, checkpoint=self.step == spec.steps)
-        while self.step < spec.steps:
-            count = min(burst, spec.steps - self.step, *(n - self.step % n for n in intervals))
-            seconds = self._take_steps(count, replay)
-            pace.report(self.step)
-            stop, stale, burst = self.ranks.largest(
-                self.should_stop(),
-                time.monotonic() - checkpointed >= spec.checkpoint_seconds,
-                max(1, int(BURST_SECONDS * count / seconds)),
+        losses: dict[str, float] = {}
+        while True:
+            last_step = self._plan(evaluator)
+            pace.report(self.step, last_step if losses or self.spec.steps else self.step)
+            if losses and self._is_due(self.spec.metrics_every):
+                self.outbox.emit(events.Metrics(step=self.step, values=losses))
+            stop, stale, score, burst = self.ranks.largest(
+                bool(losses) and self.should_stop(),
+                time.monotonic() - checkpointed >= self.spec.checkpoint_seconds,
+                self._should_score(evaluator, last_step),
+                burst,
             )
             if stop:
                 raise Stopped
-            if self._publish(scorer, checkpoint=bool(stale) or self._is_due(spec.checkpoint_every)):
-                checkpointed = time.monotonic()
+            # A run that resumes may have stopped before this step's grid or score.
+            if self.step:
+                due = self._is_due(self.spec.checkpoint_every if losses else None)
+                if self._publish(evaluator if score else None, checkpoint=bool(stale) or due):
+                    checkpointed = time.monotonic()
+            if self.step == last_step:
+                return
+            count = min(burst, last_step - self.step, *(n - self.step % n for n in intervals))
+            losses, seconds = self._take_steps(count, replay)
+            burst = max(1, int(BURST_SECONDS * count / seconds))
+
+    def _evaluator(self) -> Evaluator | None:
+        spec, emit = self.spec, self.outbox.emit
+        scorer = training_scorer(
+            spec, self.gan.shape, self.reference, self.ranks, self.cache, emit, self.should_stop
+        )
+        if not (scorer and spec.evaluation):
+            return None
+        evaluator = Evaluator(spec.evaluation, scorer, self.history, emit)
+        if spec.max_seconds or spec.evaluation.time_share:
+            evaluator.estimate(self._model)
+        if spec.max_seconds and self.ranks.largest(evaluator.seconds > spec.max_seconds / 2)[0]:
+            cost = f"A score takes about {evaluator.seconds:.0f} s, over half of max_seconds."
+            fate = "Little is left to train" if spec.evaluation.required else "It is left out"
+            emit(events.Warned(message=f"{cost} {fate}. Give more time, or fewer samples."))
+            return evaluator if spec.evaluation.required else None
+        return evaluator
+
+    def _plan(self, evaluator: Evaluator | None) -> int:
+        """The step at which the run expects to end. It ends when that is the present one."""
+        if self.spec.max_seconds is None:
+            return self.spec.steps or self.step
+        scoring = self._grid_seconds + (evaluator.seconds if evaluator else 0)
+        reserve = self._saving_seconds + 1.1 * scoring
+        last_step = -self.ranks.largest(-self._clock.last_step(self.spec, self.step, reserve))[0]
+        if self.step:
+            self.gan.spec, last_step = planned(self.spec, self.step, last_step)
+        if self.spec.max_seconds is None:
+            self.outbox.emit(events.Settled(spec=self.spec.model_dump(mode="json")))
+        return last_step
+
+    def _should_score(self, evaluator: Evaluator | None, last_step: int) -> bool:
+        if not evaluator or self.step == last_step or self.history.score_tries:
+            return bool(evaluator)
+        left = (last_step - self.step) * self._clock.step_seconds
+        has_room = self.spec.max_seconds is None or left > evaluator.seconds
+        return has_room and evaluator.is_due(self.step, last_step, self._clock.elapsed + left)
 
     def _record_replay(self) -> Updates | None:
         if not self.replayable or self.step == self.spec.steps:
@@ -170,7 +220,8 @@ class Trainer:
         finally:
             self.history.warmup_seconds += time.perf_counter() - started
 
-    def _take_steps(self, count: int, replay: Updates | None) -> float:
+    def _take_steps(self, count: int, replay: Updates | None) -> tuple[dict[str, float], float]:
+        """The last step's losses, which are not reported yet, and the time taken."""
         started, rows = time.perf_counter(), []
         for step in range(self.step, self.step + count):
             losses = self.gan.step(step, replay)
@@ -180,6 +231,8 @@ class Trainer:
         tables = self.ranks.gather([{name: next(numbers) for name in names} for names, _ in rows])
         seconds = time.perf_counter() - started
         self.history.train_seconds += seconds
+        self._clock.record(count, seconds)
+        last = self.step + count
         for of_ranks in zip(*tables, strict=True):
             self.step += 1
             values = {
@@ -189,28 +242,29 @@ class Trainer:
             for name, value in values.items():
                 if not math.isfinite(value):
                     raise DivergedError(self.step, f"{name} became {value}")
-            if self._is_due(self.spec.metrics_every):
+            if self.step < last and self._is_due(self.spec.metrics_every):
                 self.outbox.emit(events.Metrics(step=self.step, values=values))
-        return seconds
+        return values, seconds
 
     def _is_due(self, every: int | None) -> bool:
         return self.step == self.spec.steps or bool(every and self.step % every == 0)
 
-    def _publish(self, scorer: Scorer | None, *, checkpoint: bool) -> bool:
+    def _publish(self, evaluator: Evaluator | None, *, checkpoint: bool) -> bool:
         """Writes what is due at this step, and says whether that included a checkpoint."""
         # The first step's grid is early proof that the job runs.
         if self.ranks.is_first and (self.step == 1 or self._is_due(self.spec.grid_every)):
             self._write_grid()
-        evaluation = self.spec.evaluation
-        if scorer and evaluation and self._is_due(evaluation.every):
+        if evaluator:
             checkpoint |= self.history.scored_step != self.step
-            self._score(scorer)
+            evaluator.score(self.model(), self.spec.seed, self._save_now)
         if checkpoint:
             self._write_checkpoint()
         return checkpoint
 
     def _write_grid(self) -> None:
+        started = time.monotonic()
         samples, path = self.model().preview(), self.folder / f"grid-{self.step:08d}.png"
+        self._grid_seconds = time.monotonic() - started
         event = events.FileWritten(role="grid", step=self.step, path=path)
         self.outbox.write(event, lambda path: write_whole(path, grid_png(samples)))
         if (collapse.spread(samples) >= self._least_spread).all():
@@ -219,37 +273,9 @@ class Trainer:
             message = collapse.warning(self.step, self.history.varied_step)
             self.outbox.emit(events.Warned(message=message))
 
-    def _score(self, scorer: Scorer) -> None:
-        history = self.history
-        if history.scored_step != self.step or history.score_report is None:
-            try:
-                report = self._score_once_saved(scorer)
-            except ScoreError as error:
-                self.outbox.emit(events.Warned(message=f"No score at step {self.step}. {error}"))
-                return
-            finally:
-                history.score_tries = 0
-            if history.score_report and not report.compares_with(history.score_report):
-                history.best_score = None
-                message = f"Scores from step {self.step} on cannot be compared with earlier ones."
-                self.outbox.emit(events.Warned(message=message))
-            history.scored_step, history.score_report = self.step, report
-            if history.best_score is None or scorer.badness(report) < history.best_score:
-                history.best_step, history.best_score = self.step, scorer.badness(report)
-        self.outbox.emit(
-            events.Scored(
-                step=self.step, report=history.score_report, train_seconds=history.train_seconds
-            )
-        )
-
-    def _score_once_saved(self, scorer: Scorer) -> events.ScoreReport:
-        """So that whatever happens in scoring, no training is lost."""
-        if self.history.score_tries >= _MAX_SCORE_TRIES:
-            raise ScoreError("Scoring it killed the process twice. Try fewer evaluation.samples.")
-        self.history.score_tries += 1
+    def _save_now(self) -> None:
         self._write_checkpoint()
         self.outbox.flush()
-        return scorer.score(self.model(), self.spec.seed)
 
     def model(self) -> Model:
         """The model that the current weights give."""
@@ -263,11 +289,13 @@ class Trainer:
     def _header(self, *, resumable: bool) -> Header:
         return Header(
             step=self.step,
-            spec=self.gan.spec,
+            spec=self.spec,
             shape=self.gan.shape,
             dataset_sha256=self.dataset.info.sha256,
             extra_terms=self.gan.extra_terms,
-            history=self.history.model_copy(),
+            plugins=plugins.to_train(self.spec),
+            frozen_weights=self.gan.frozen_weights,
+            history=self.history.model_copy(update={"run_seconds": self._clock.elapsed}),
             resumable=resumable,
         )
 
