@@ -140,7 +140,7 @@ class FatalBatch(FileBatch):
     """Ends its process at one file, as a codec's segmentation fault does."""
 
     def decode(self, framing):
-        if any(member.name == "fatal" for member in self.members):
+        if any(entry.name == "fatal" for entry in self.entries):
             os._exit(1)
         return super().decode(framing)
 

@@ -16,7 +16,7 @@ import psutil
 import pytest
 from PIL import Image
 
-from cdlgan.data import import_dataset, limits, workspace
+from cdlgan.data import import_context, import_dataset, limits
 from cdlgan.errors import DatasetError
 from cdlgan.formats.dataset import Dataset
 from cdlgan.formats.events import Progress, Working
@@ -158,12 +158,14 @@ def large(tmp_path):
 
 def decoders_of(process):
     return [
-        child for child in process.children() if "cdlgan.data.pool" in " ".join(child.cmdline())
+        child
+        for child in process.children()
+        if "cdlgan.data.decoder_pool" in " ".join(child.cmdline())
     ]
 
 
 def test_every_phase_reports_progress(large, tmp_path, monkeypatch):
-    monkeypatch.setattr(workspace, "REPORT_SECONDS", 0)
+    monkeypatch.setattr(import_context, "REPORT_SECONDS", 0)
     events = []
     import_dataset(large, tmp_path / "set", on_event=events.append)
     steps = [event.step for event in events if isinstance(event, Progress)]
@@ -187,14 +189,14 @@ def test_a_decoder_that_dies_loses_no_image(large, tmp_path):
             kill_one(event)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(workspace, "REPORT_SECONDS", 0)
+        patch.setattr(import_context, "REPORT_SECONDS", 0)
         info = import_dataset(large, tmp_path / "set", ImportOptions(resolution=16), once_decoding)
     assert killed
     assert (info.images, info.skipped) == (4050, [])
 
 
 def test_a_file_that_kills_its_decoder_costs_only_itself(imported, monkeypatch):
-    monkeypatch.setattr("cdlgan.data.contents.FileBatch", FatalBatch)
+    monkeypatch.setattr("cdlgan.data.selection.FileBatch", FatalBatch)
     info = imported({"fatal": PNG, "a": PNG, "b": encoded(noise(700, 700, 3), "BMP")}).info
     assert info.images == 2
     assert [(entry.file, "crashed" in entry.reason) for entry in info.skipped] == [("fatal", True)]
@@ -202,8 +204,9 @@ def test_a_file_that_kills_its_decoder_costs_only_itself(imported, monkeypatch):
 
 STALLING = """
 import sys, time
-from cdlgan.data import import_dataset, workspace
-workspace.REPORT_SECONDS = 0
+from cdlgan.data import import_dataset
+from cdlgan.data import import_context
+import_context.REPORT_SECONDS = 0
 def stall(event):
     if getattr(event, "step", 0):
         print("decoding", flush=True)

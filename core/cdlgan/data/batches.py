@@ -8,11 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from cdlgan.data import decoding, limits, litter
-from cdlgan.data.colours import scaled
-from cdlgan.data.framing import Framing
+from cdlgan.data import limits
+from cdlgan.data.archives.entries import THE_FILE, FileEntry, Reader, open_reader, row_name
+from cdlgan.data.conventions import file_names
+from cdlgan.data.images import decoding
+from cdlgan.data.images.colours import scaled
+from cdlgan.data.images.framing import Framing
 from cdlgan.data.limits import Unreadable
-from cdlgan.data.members import THE_FILE, Member, Reader, reading, row_name
 from cdlgan.formats.digests import fewest_channels
 
 T = TypeVar("T")
@@ -43,21 +45,21 @@ class Decoded:
 
 @dataclass(frozen=True)
 class FileBatch:
-    members: list[Member]
+    entries: list[FileEntry]
     places: list[tuple[str, ...]]
     all_pictures: bool = False
     """Rows of a table, among which there are no notes to pass over."""
 
     def __len__(self) -> int:
-        return len(self.members)
+        return len(self.entries)
 
     @property
     def size(self) -> int:
-        return sum(member.size for member in self.members)
+        return sum(entry.size for entry in self.entries)
 
     def singly(self) -> Iterator[tuple[str, "FileBatch"]]:
-        for member, place in zip(self.members, self.places, strict=True):
-            yield member.name, replace(self, members=[member], places=[place])
+        for entry, place in zip(self.entries, self.places, strict=True):
+            yield entry.name, replace(self, entries=[entry], places=[place])
 
     def sides(self, framing: Framing) -> Counter[int]:
         def side(data: bytes, suffix: str) -> int:
@@ -77,38 +79,38 @@ class FileBatch:
     def _each(
         self, use: Callable[[bytes, str], T], skipped: list[tuple[str, str]]
     ) -> Iterator[tuple[T, tuple[str, ...]]]:
-        with reading() as reader, decoding.our_limits():
-            for member, place in zip(self.members, self.places, strict=True):
-                suffix, data = litter.suffix_of(member.name), b""
+        with open_reader() as reader, decoding.pillow_limits():
+            for entry, place in zip(self.entries, self.places, strict=True):
+                suffix, data = file_names.suffix_of(entry.name), b""
                 try:
-                    data = _content(reader, member, suffix)
+                    data = _content(reader, entry, suffix)
                     yield use(data, suffix), place
                 except MemoryError:
-                    skipped.append((member.name, "too large for this machine's memory"))
+                    skipped.append((entry.name, "too large for this machine's memory"))
                 except Unreadable as error:
-                    if self.all_pictures or _would_be_missed(member, suffix, data, error):
-                        skipped.append((member.name, str(error)))
+                    if self.all_pictures or _would_be_missed(entry, suffix, data, error):
+                        skipped.append((entry.name, str(error)))
 
 
-def _content(reader: Reader, member: Member, suffix: str) -> bytes:
-    if suffix in litter.CAMERA_RAW:
+def _content(reader: Reader, entry: FileEntry, suffix: str) -> bytes:
+    if suffix in file_names.CAMERA_RAW:
         # Pillow would take it for a TIFF, and give the thumbnail or the bare sensor values.
         raise Unreadable("a camera's raw file; export it as JPEG or TIFF")
-    large = member.size > _SNIFF_ABOVE_BYTES
-    if large and suffix != "tga" and not decoding.starts_like_a_picture(reader.head(member)):
+    large = entry.size > _SNIFF_ABOVE_BYTES
+    if large and suffix != "tga" and not decoding.starts_like_a_picture(reader.head(entry)):
         raise decoding.NotAPicture("not a picture in a format that is read")
-    if member.size > limits.MAX_PICTURE_BYTES:
+    if entry.size > limits.MAX_PICTURE_BYTES:
         raise Unreadable(
             f"too large: past the limit of {limits.MAX_PICTURE_BYTES // limits.GIB} GiB a picture"
         )
-    return reader.read(member)
+    return reader.read(entry)
 
 
-def _would_be_missed(member: Member, suffix: str, data: bytes, error: Unreadable) -> bool:
+def _would_be_missed(entry: FileEntry, suffix: str, data: bytes, error: Unreadable) -> bool:
     """Captions and other files that never were pictures are passed over in silence."""
-    if suffix in litter.VISUAL or member.name == THE_FILE:
+    if suffix in file_names.VISUAL or entry.name == THE_FILE:
         return True
-    if suffix in litter.NOTES:
+    if suffix in file_names.DOCUMENTS:
         return False
     is_text = data[:3].isascii() and b"\0" not in data[:512]
     if isinstance(error, decoding.NotAPicture):
@@ -176,7 +178,7 @@ class ArrayBatch:
             rows = scaled(rows, *self.span)
         decoded = Decoded()
         try:
-            with decoding.our_limits():
+            with decoding.pillow_limits():
                 for pixels, place in zip(rows, self.places, strict=True):
                     decoded.add(decoding.framed(pixels, framing), place)
         except Unreadable as error:

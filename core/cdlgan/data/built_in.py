@@ -9,8 +9,9 @@ from urllib.request import urlopen
 
 import numpy as np
 
+from cdlgan.data.import_context import ImportContext
 from cdlgan.data.importer import import_dataset
-from cdlgan.data.workspace import Workspace, hidden_folder
+from cdlgan.data.temporary_files import temporary_folder
 from cdlgan.data.writer import publishing, refuse_to_overwrite
 from cdlgan.errors import DatasetError
 from cdlgan.formats.dataset import DatasetInfo
@@ -34,7 +35,7 @@ def build_built_in(
         )
     options = options or ImportOptions()
     refuse_to_overwrite(destination)
-    with hidden_folder(destination.parent) as folder:
+    with temporary_folder(destination.parent) as folder:
         if name == GAUSSIAN:
             if options != ImportOptions():
                 raise DatasetError(f"{GAUSSIAN} holds numbers, and takes no options for pictures.")
@@ -42,7 +43,7 @@ def build_built_in(
         if name == "digits":
             splits, resolution = {"train": _digits()}, 16
         else:
-            splits, resolution = _fetch(name, options.split, Workspace(folder, on_event)), 32
+            splits, resolution = _fetch(name, options.split, ImportContext(folder, on_event)), 32
         source = folder / "arrays"
         source.mkdir()
         for split, (images, labels) in splits.items():
@@ -78,22 +79,22 @@ def _digits() -> tuple[Any, Any]:
     return images, table[:, -1].astype(np.int64)
 
 
-def _fetch(name: str, split: str | None, workspace: Workspace) -> dict[str, tuple[Any, Any]]:
+def _fetch(name: str, split: str | None, context: ImportContext) -> dict[str, tuple[Any, Any]]:
     """torchvision knows the addresses and the formats, but its own downloads never time out."""
     from torchvision import datasets
 
     kind = getattr(datasets, _TORCHVISION_CLASSES[name])
     if name == "cifar10":
-        folder, files = workspace.folder, [([kind.url], kind.tgz_md5)]
+        folder, files = context.folder, [([kind.url], kind.tgz_md5)]
     else:
-        folder = workspace.folder / kind.__name__ / "raw"
+        folder = context.folder / kind.__name__ / "raw"
         files = [([mirror + file for mirror in kind.mirrors], md5) for file, md5 in kind.resources]
     folder.mkdir(parents=True, exist_ok=True)
     for urls, md5 in files:
-        datasets.utils.extract_archive(_download(name, urls, md5, folder, workspace))
+        datasets.utils.extract_archive(_download(name, urls, md5, folder, context))
 
     def read(train: bool) -> tuple[Any, Any]:
-        fetched = kind(workspace.folder, train=train)
+        fetched = kind(context.folder, train=train)
         # Classes are ordered by name, so the number keeps Fashion-MNIST's own order.
         names = {
             "fashion-mnist": [f"{label} {text}" for label, text in enumerate(fetched.classes)],
@@ -105,7 +106,7 @@ def _fetch(name: str, split: str | None, workspace: Workspace) -> dict[str, tupl
     return {part: read(part == "train") for part in parts}
 
 
-def _download(name: str, urls: list[str], md5: str, folder: Path, workspace: Workspace) -> Path:
+def _download(name: str, urls: list[str], md5: str, folder: Path, context: ImportContext) -> Path:
     """From the first of `urls` that gives the right bytes."""
     for url in urls:
         path, digest = folder / url.rpartition("/")[2], hashlib.md5(usedforsecurity=False)
@@ -114,7 +115,7 @@ def _download(name: str, urls: list[str], md5: str, folder: Path, workspace: Wor
                 while chunk := reply.read1(2**20):
                     file.write(chunk)
                     digest.update(chunk)
-                    workspace.working("downloading", file.tell(), file.tell())
+                    context.working("downloading", file.tell(), file.tell())
         except (OSError, HTTPException) as error:
             cause = str(error)
             continue

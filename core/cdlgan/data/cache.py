@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cdlgan.data.limits import GIB
-from cdlgan.data.workspace import hidden_folder
+from cdlgan.data.temporary_files import temporary_folder
 from cdlgan.errors import DatasetError
 from cdlgan.formats.dataset import Dataset
 
@@ -56,5 +56,5 @@ def _size(entry: Path) -> int:
 
 def _remove(entry: Path) -> None:
     """In one step, so that nobody opens half of it. Whoever has it mapped reads on."""
-    with hidden_folder(entry.parent) as folder, suppress(FileNotFoundError):
+    with temporary_folder(entry.parent) as folder, suppress(FileNotFoundError):
         entry.rename(folder / entry.name)

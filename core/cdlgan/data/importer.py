@@ -6,11 +6,12 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
-from cdlgan.data.contents import Contents
-from cdlgan.data.framing import Framing
+from cdlgan.data.decoder_pool import Crashed, DecoderPool
+from cdlgan.data.images.framing import Framing
+from cdlgan.data.import_context import ImportContext
 from cdlgan.data.limits import GIB
-from cdlgan.data.pool import Crashed, Pool
-from cdlgan.data.workspace import Workspace, hidden_folder
+from cdlgan.data.selection import Selection
+from cdlgan.data.temporary_files import temporary_folder
 from cdlgan.data.writer import Writer, refuse_to_overwrite
 from cdlgan.errors import DatasetError
 from cdlgan.formats.dataset import RESOLUTIONS, DatasetInfo
@@ -37,22 +38,22 @@ def import_dataset(
     if not source.is_dir() and not source.is_file():
         raise DatasetError(f"There is no folder or file at {source}.")
     try:
-        with hidden_folder(destination.parent) as folder, closing(Pool()) as pool:
-            workspace = Workspace(folder, on_event)
+        with temporary_folder(destination.parent) as folder, closing(DecoderPool()) as pool:
+            context = ImportContext(folder, on_event)
             if source.stat().st_size > _WARM_UP_BYTES:
                 pool.warm_up()
-            contents = Contents(source, options.split, workspace)
+            selection = Selection(source, options.split, context)
             framing = Framing(
                 options.resolution or RESOLUTIONS[0], options.fit == "pad", options.crop
             )
             if not options.resolution:
                 framing = framing._replace(
-                    resolution=_choose_resolution(contents, framing, pool, workspace)
+                    resolution=_choose_resolution(selection, framing, pool, context)
                 )
-            writer = _decode(contents, framing, pool, workspace)
+            writer = _decode(selection, framing, pool, context)
             pool.close()
             if not len(writer):
-                raise DatasetError(_why_no_images(workspace))
+                raise DatasetError(_why_no_images(context))
             return writer.finish(destination, options.subset, options.seed)
     except OSError as error:
         if not error.strerror:
@@ -61,16 +62,18 @@ def import_dataset(
 
 
 def _choose_resolution(
-    contents: Contents, framing: Framing, pool: Pool, workspace: Workspace
+    selection: Selection, framing: Framing, pool: DecoderPool, context: ImportContext
 ) -> int:
     """By the median picture, which depends on neither the container nor the order of files."""
     fitting: Counter[int] = Counter()
     done = 0
 
     def report() -> None:
-        workspace.working("measuring pictures", done, contents.count)
+        context.working("measuring pictures", done, selection.count)
 
-    for length, results in pool.map("sides", contents.batches(framing.resolution), framing, report):
+    for length, results in pool.map(
+        "sides", selection.batches(framing.resolution), framing, report
+    ):
         done += length
         report()
         for sides in (result for result in results if not isinstance(result, Crashed)):
@@ -79,7 +82,7 @@ def _choose_resolution(
                 fitting[max((r for r in RESOLUTIONS if r <= reach), default=RESOLUTIONS[0])] += (
                     count
                 )
-        if fitting[LARGEST_DEFAULT] > contents.count / 2:
+        if fitting[LARGEST_DEFAULT] > selection.count / 2:
             break
     chosen = next(
         size
@@ -87,46 +90,48 @@ def _choose_resolution(
         if 2 * sum(count for fits, count in fitting.items() if fits >= size) >= fitting.total()
     )
     chosen = min(chosen, LARGEST_DEFAULT)
-    workspace.note(
+    context.note(
         f"Chose a resolution of {chosen} px from the size of the pictures. "
         f"Set resolution to one of {', '.join(map(str, RESOLUTIONS))} for another."
     )
     return chosen
 
 
-def _decode(contents: Contents, framing: Framing, pool: Pool, workspace: Workspace) -> Writer:
+def _decode(
+    selection: Selection, framing: Framing, pool: DecoderPool, context: ImportContext
+) -> Writer:
     # The least that it can take: every picture grey.
-    needed = contents.count * framing.resolution**2
-    if needed > shutil.disk_usage(workspace.folder).free:
+    needed = selection.count * framing.resolution**2
+    if needed > shutil.disk_usage(context.folder).free:
         raise DatasetError(
             f"The import needs at least {needed / GIB:,.1f} GiB of disk, which is more than is "
             "free. Free some, or choose a lower resolution."
         )
-    writer = Writer(framing.resolution, workspace)
+    writer = Writer(framing.resolution, context)
     started, done = time.perf_counter(), 0
 
     def report() -> None:
-        workspace.decoded(done, max(1, contents.count), time.perf_counter() - started)
+        context.decoded(done, max(1, selection.count), time.perf_counter() - started)
 
     report()
     for length, results in pool.map(
-        "decode", contents.batches(framing.resolution), framing, report
+        "decode", selection.batches(framing.resolution), framing, report
     ):
         for result in results:
             if isinstance(result, Crashed):
-                workspace.skip(result, "its decoder crashed or ran out of memory")
+                context.skip(result, "its decoder crashed or ran out of memory")
                 continue
             writer.add(result)
             for name, reason in result.skipped:
-                workspace.skip(name, reason)
+                context.skip(name, reason)
         done += length
         report()
     return writer
 
 
-def _why_no_images(workspace: Workspace) -> str:
-    examples = "; ".join(f"{entry.file}: {entry.reason}" for entry in workspace.skipped[:3])
-    more = f"; and {workspace.skipped_count - 3:,} more" if workspace.skipped_count > 3 else ""
+def _why_no_images(context: ImportContext) -> str:
+    examples = "; ".join(f"{entry.file}: {entry.reason}" for entry in context.skipped[:3])
+    more = f"; and {context.skipped_count - 3:,} more" if context.skipped_count > 3 else ""
     return (
         f"The source holds no images that can be used{f' ({examples}{more})' if examples else ''}. "
         "Give a folder, zip or tar of pictures, or IDX, .npy, .npz or Parquet files."

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cdlgan.cache import default_cache
+from cdlgan.data.archives.listing import folder_entries
 from cdlgan.data.built_in import build_built_in
 from cdlgan.data.cache import cached
 from cdlgan.data.importer import import_dataset
-from cdlgan.data.listing import folder_members
-from cdlgan.data.workspace import hidden_folder
+from cdlgan.data.temporary_files import temporary_folder
 from cdlgan.errors import DatasetError
 from cdlgan.formats.dataset import INFO_FILE, Dataset
 from cdlgan.specs import validate
@@ -76,7 +76,7 @@ def load_dataset(
 @once
 def _code_digest() -> str:
     """An upgrade that changes how pictures are read must not be served older results."""
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
@@ -85,8 +85,8 @@ def _files_digest(source: Path) -> str:
         [("", source)]
         if source.is_file()
         else (
-            (member.name, Path(member.path) if member.path else None)
-            for member in folder_members(source)
+            (entry.name, Path(entry.path) if entry.path else None)
+            for entry in folder_entries(source)
         )
     )
     total, settled = 0, 0.0
@@ -129,7 +129,7 @@ def _array_digest(arrays: dict[str, NDArray[Any]]) -> str:
 def _import_arrays(
     arrays: dict[str, NDArray[Any]], destination: Path, options: ImportOptions
 ) -> None:
-    with hidden_folder(destination.parent) as folder:
+    with temporary_folder(destination.parent) as folder:
         for name, array in arrays.items():
             np.save(folder / f"{name}.npy", array)
         import_dataset(folder, destination, options)

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cdlgan.data.batches import PILES, Decoded
-from cdlgan.data.layout import Place, name_classes
-from cdlgan.data.workspace import Workspace
+from cdlgan.data.conventions.folders import ClassPath, name_classes
+from cdlgan.data.import_context import ImportContext
 from cdlgan.errors import DatasetError
 from cdlgan.formats.dataset import INFO_FILE, LABELS_FILE, DatasetInfo
 from cdlgan.formats.digests import shape_hash
@@ -31,12 +31,12 @@ class Writer:
     up and deleted in turn, so the disk holds the pixels once and no read is far from the last.
     """
 
-    def __init__(self, resolution: int, workspace: Workspace) -> None:
-        self._resolution, self._workspace = resolution, workspace
-        self._piles = [workspace.new_path() for _ in range(PILES)]
+    def __init__(self, resolution: int, context: ImportContext) -> None:
+        self._resolution, self._context = resolution, context
+        self._piles = [context.new_path() for _ in range(PILES)]
         self._digests, self._channels = bytearray(), bytearray()
         self._place_ids = array("i")
-        self._places: dict[Place, int] = {}
+        self._places: dict[ClassPath, int] = {}
 
     def __len__(self) -> int:
         return len(self._channels)
@@ -55,11 +55,11 @@ class Writer:
         classes, labels = self._labels()
         order = np.lexsort((labels, digests))
         if subset and subset < len(order):
-            self._workspace.note(f"Drew {subset:,} of {len(order):,} images, with seed {seed}.")
+            self._context.note(f"Drew {subset:,} of {len(order):,} images, with seed {seed}.")
             # RandomState's stream is frozen, so a later NumPy draws the same subset.
             order = order[np.sort(np.random.RandomState(seed).permutation(len(order))[:subset])]
         elif subset and subset > len(order):
-            self._workspace.note(f"Kept all {len(order):,} images, which is fewer than the subset.")
+            self._context.note(f"Kept all {len(order):,} images, which is fewer than the subset.")
         labels = labels[order]
         present = np.unique(labels)
         classes = [classes[label] for label in present] if len(present) > 1 else []
@@ -76,11 +76,11 @@ class Writer:
             classes=classes,
             sha256=sha256.hexdigest(),
             shard_images=max(1, SHARD_BYTES // (self._resolution**2 * channels)),
-            skipped=sorted(self._workspace.skipped, key=lambda entry: entry.file),
-            skipped_count=self._workspace.skipped_count,
-            notes=self._workspace.notes,
+            skipped=sorted(self._context.skipped, key=lambda entry: entry.file),
+            skipped_count=self._context.skipped_count,
+            notes=self._context.notes,
         )
-        with publishing(info, destination, self._workspace.new_path()) as folder:
+        with publishing(info, destination, self._context.new_path()) as folder:
             self._write_shards(folder, info, order)
             if classes:
                 np.save(folder / LABELS_FILE, labels)
@@ -88,7 +88,7 @@ class Writer:
 
     def _labels(self) -> tuple[list[str], NDArray[np.int32]]:
         places = dict(enumerate(self._places))
-        classes, label_of = name_classes(places, self._workspace)
+        classes, label_of = name_classes(places, self._context)
         table = np.array([label_of.get(key, 0) for key in places], np.int32)
         return classes, table[np.frombuffer(self._place_ids, np.intc)]
 
@@ -102,7 +102,7 @@ class Writer:
                     _write_header(shard, (end - first, *shape))
                     for start in range(first, end, block):
                         shard.write(b"".join(islice(images, min(block, end - start))))
-                        self._workspace.working("writing", start, info.images)
+                        self._context.working("writing", start, info.images)
                     shard.flush()
                     os.fsync(shard.fileno())
 

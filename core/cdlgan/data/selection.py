@@ -6,17 +6,19 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cdlgan.data import arrays, limits
+from cdlgan.data import limits
+from cdlgan.data.archives.entries import FileEntry, open_reader
+from cdlgan.data.archives.listing import PARQUET, Listing
 from cdlgan.data.batches import Batch, FileBatch
-from cdlgan.data.layout import Layout, Place, choose_splits, split_in_name
+from cdlgan.data.conventions.folders import ClassPath, FolderLayout, choose_splits, split_in_name
+from cdlgan.data.import_context import ImportContext
 from cdlgan.data.limits import Unreadable
-from cdlgan.data.listing import PARQUET, Listing
-from cdlgan.data.members import Member, reading
-from cdlgan.data.workspace import Spool, Workspace
+from cdlgan.data.tables import arrays
+from cdlgan.data.temporary_files import DiskList
 from cdlgan.errors import DatasetError
 
 if TYPE_CHECKING:
-    from cdlgan.data.parquet import ImageTable
+    from cdlgan.data.tables.parquet import ImageTable
 
     Table = arrays.ImageArray | ImageTable
 
@@ -26,13 +28,13 @@ _BATCH_ROWS = 512
 _BATCH_BYTES = 2**22
 
 
-class Contents:
-    def __init__(self, source: Path, split: str | None, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self._listing = Listing(source, workspace)
-        self._arrays: list[tuple[arrays.ImageArray, Place]] = []
-        self._rows: Spool[tuple[Member, Place]] = Spool(workspace.new_path())
-        self._layout = Layout(self._listing.folders)
+class Selection:
+    def __init__(self, source: Path, split: str | None, context: ImportContext) -> None:
+        self._context = context
+        self._listing = Listing(source, context)
+        self._arrays: list[tuple[arrays.ImageArray, ClassPath]] = []
+        self._rows: DiskList[tuple[FileEntry, ClassPath]] = DiskList(context.new_path())
+        self._layout = FolderLayout(self._listing.folders)
         self._splits: Collection[str | None] = ()
         pictures, beside = self._listing.named_as_pictures, len(self._listing.packed_tables)
         tables, others = self._tables() if pictures <= _MOST_ILLUSTRATIONS else ([], [])
@@ -40,16 +42,16 @@ class Contents:
         if any(table.rows > pictures for table in tables):
             self.count = self._take_tables(tables, split)
             if pictures:
-                workspace.note(f"Took the arrays or tables, and left {pictures:,} picture files.")
+                context.note(f"Took the arrays or tables, and left {pictures:,} picture files.")
             for name, reason in others[:3]:
-                workspace.note(f"Left {name}: {reason}.")
+                context.note(f"Left {name}: {reason}.")
             return
         self.count = self._take_files(split)
         if not pictures:
             for name, reason in others:
-                workspace.skip(name, reason)
+                context.skip(name, reason)
         elif beside:
-            workspace.note(f"Took the picture files, and left {beside:,} arrays or tables.")
+            context.note(f"Took the picture files, and left {beside:,} arrays or tables.")
 
     def batches(self, resolution: int) -> Iterator[Batch]:
         most_rows = min(_BATCH_ROWS, _BATCH_BYTES // (3 * resolution**2))
@@ -62,32 +64,32 @@ class Contents:
     def _tables(self) -> "tuple[list[Table], list[tuple[str, str]]]":
         sidecars = self._listing.named_as_pictures >= max(1, len(self._listing.packed_tables))
         try:
-            return _tables(self._listing.tables(), self._workspace)
+            return _tables(self._listing.tables(), self._context)
         except DatasetError as error:
             if not sidecars:
                 raise
-            self._workspace.note(str(error))
+            self._context.note(str(error))
             return [], []
 
     def _take_files(self, wanted: str | None) -> int:
         sizes: Counter[str | None] = Counter()
         for folder, count in self._listing.folders.items():
             sizes[self._layout.locate(folder)[0]] += count
-        self._splits = choose_splits(sizes, wanted, self._workspace)
+        self._splits = choose_splits(sizes, wanted, self._context)
         if all(split in self._splits for split in sizes):
             self._splits = {None, *self._splits}
         left = sum(count for split, count in sizes.items() if split not in self._splits)
         return sum(1 for _ in self._files()) if left else len(self._listing.files)
 
-    def _files(self) -> Iterator[tuple[Member, Place]]:
+    def _files(self) -> Iterator[tuple[FileEntry, ClassPath]]:
         locate = lru_cache(maxsize=256)(self._layout.locate)
-        for member in self._listing.files:
-            split, place = locate(member.name.rpartition("/")[0])
+        for entry in self._listing.files:
+            split, place = locate(entry.name.rpartition("/")[0])
             if split in self._splits:
-                yield member, place
+                yield entry, place
 
     def _take_tables(self, tables: "list[Table]", wanted: str | None) -> int:
-        layout = Layout(table.name.rpartition("/")[0] for table in tables)
+        layout = FolderLayout(table.name.rpartition("/")[0] for table in tables)
         located = []
         sizes: Counter[str | None] = Counter()
         for table in tables:
@@ -96,7 +98,7 @@ class Contents:
             split = split_in_name(base) or split
             located.append((table, split, place))
             sizes[split] += table.rows
-        splits = choose_splits(sizes, wanted, self._workspace)
+        splits = choose_splits(sizes, wanted, self._context)
         limits.check_file_count(sum(sizes[split] for split in splits))
         for table, split, place in located:
             if split not in splits:
@@ -104,48 +106,48 @@ class Contents:
             if isinstance(table, arrays.ImageArray):
                 self._arrays.append((table, place))
                 continue
-            if table.columns_taken not in self._workspace.notes:
-                self._workspace.note(table.columns_taken)
-            for row in table.unpack(place, self._workspace):
+            if table.columns_taken not in self._context.notes:
+                self._context.note(table.columns_taken)
+            for row in table.unpack(place, self._context):
                 self._rows.append(row)
-        arrays.set_value_ranges([table for table, _ in self._arrays], self._workspace)
+        arrays.set_value_ranges([table for table, _ in self._arrays], self._context)
         return sum(sizes[split] for split in splits)
 
 
 def _tables(
-    members: list[Member], workspace: Workspace
+    entries: list[FileEntry], context: ImportContext
 ) -> "tuple[list[Table], list[tuple[str, str]]]":
     """Those that hold images; and the others, with the reason."""
     tables: list[Table] = []
     stored, others = [], []
-    with reading() as reader:
-        for index, member in enumerate(members):
-            workspace.working("reading headers", index, len(members))
-            head = reader.head(member)
+    with open_reader() as reader:
+        for index, entry in enumerate(entries):
+            context.working("reading headers", index, len(entries))
+            head = reader.head(entry)
             if not head.startswith(PARQUET):
-                stored.append(arrays.read_header(member, head))
+                stored.append(arrays.read_header(entry, head))
                 continue
             # pyarrow is slow to load, and most sources have no need of it.
-            from cdlgan.data.parquet import ImageTable
+            from cdlgan.data.tables.parquet import ImageTable
 
             try:
-                tables.append(ImageTable(member))
+                tables.append(ImageTable(entry))
             except Unreadable as error:
-                others.append((member.name, str(error)))
-    found, not_images = arrays.image_arrays(stored, workspace)
+                others.append((entry.name, str(error)))
+    found, not_images = arrays.image_arrays(stored, context)
     return [*tables, *found], others + not_images
 
 
 def _batched(
-    files: Iterable[tuple[Member, Place]], most_rows: int, all_pictures: bool
+    files: Iterable[tuple[FileEntry, ClassPath]], most_rows: int, all_pictures: bool
 ) -> Iterator[FileBatch]:
     batch, size = FileBatch([], [], all_pictures), 0
-    for member, place in files:
-        batch.members.append(member)
+    for entry, place in files:
+        batch.entries.append(entry)
         batch.places.append(place)
-        size += member.size
-        if size >= _BATCH_BYTES or len(batch.members) >= most_rows:
+        size += entry.size
+        if size >= _BATCH_BYTES or len(batch.entries) >= most_rows:
             yield batch
             batch, size = FileBatch([], [], all_pictures), 0
-    if batch.members:
+    if batch.entries:
         yield batch

@@ -1,6 +1,6 @@
 """Where a file's bytes lie, so that any process can read them.
 
-A member's name is only ever a label. No path is made from it, so no archive can write anywhere.
+An entry's name is only ever a label. No path is made from it, so no archive can write anywhere.
 """
 
 import bz2
@@ -22,7 +22,7 @@ ZIP_METHODS = (ZIP_STORED, ZIP_DEFLATED, ZIP_BZIP2, ZIP_LZMA)
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 
 
-class Member(NamedTuple):
+class FileEntry(NamedTuple):
     name: str
     """Its path within the source, with forward slashes."""
     path: str
@@ -39,12 +39,12 @@ def row_name(table: str, row: int) -> str:
     return f"row {row}" if table == THE_FILE else f"{table}, row {row}"
 
 
-def unreadable(name: str, problem: str) -> Member:
-    return Member(name, "", 0, 0, None, problem)
+def unreadable(name: str, problem: str) -> FileEntry:
+    return FileEntry(name, "", 0, 0, None, problem)
 
 
-def whole_file(name: str, path: str | os.PathLike[str]) -> Member:
-    return Member(name, os.fspath(path), 0, os.stat(path).st_size)  # noqa: PTH116
+def whole_file(name: str, path: str | os.PathLike[str]) -> FileEntry:
+    return FileEntry(name, os.fspath(path), 0, os.stat(path).st_size)  # noqa: PTH116
 
 
 class Reader:
@@ -58,30 +58,30 @@ class Reader:
             self._file.close()
             self._file = None
 
-    def read(self, member: Member) -> bytes:
-        return b"".join(self.chunks(member, member.size + 1))
+    def read(self, entry: FileEntry) -> bytes:
+        return b"".join(self.chunks(entry, entry.size + 1))
 
-    def head(self, member: Member) -> bytes:
-        return next(self.chunks(member, 2**16), b"")
+    def head(self, entry: FileEntry) -> bytes:
+        return next(self.chunks(entry, 2**16), b"")
 
-    def chunks(self, member: Member, most: int = CHUNK_BYTES) -> Iterator[bytes]:
-        if member.problem:
-            raise Unreadable(member.problem)
+    def chunks(self, entry: FileEntry, most: int = CHUNK_BYTES) -> Iterator[bytes]:
+        if entry.problem:
+            raise Unreadable(entry.problem)
         try:
-            if not self._file or self._file.name != member.path:
+            if not self._file or self._file.name != entry.path:
                 self.close()
-                self._file = open(member.path, "rb")  # noqa: PTH123, SIM115
-            self._file.seek(member.offset)
-            if member.zipped:
-                yield from _unzipped(self._file, member.size, *member.zipped, most)
+                self._file = open(entry.path, "rb")  # noqa: PTH123, SIM115
+            self._file.seek(entry.offset)
+            if entry.zipped:
+                yield from _unzipped(self._file, entry.size, *entry.zipped, most)
             else:
-                yield from _span(self._file, member.size, most)
+                yield from _span(self._file, entry.size, most)
         except (OSError, zlib.error, lzma.LZMAError, struct.error, EOFError) as error:
             raise Unreadable(reason_of(error)) from None
 
 
 @contextmanager
-def reading() -> Iterator[Reader]:
+def open_reader() -> Iterator[Reader]:
     reader = Reader()
     try:
         yield reader

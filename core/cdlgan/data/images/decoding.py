@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from cdlgan.data import cicp, jpegs, limits
-from cdlgan.data.colours import conversion
-from cdlgan.data.framing import Framing, Reduced
+from cdlgan.data import limits
+from cdlgan.data.archives.entries import reason_of
+from cdlgan.data.images import cicp, jpegs
+from cdlgan.data.images.colours import conversion
+from cdlgan.data.images.framing import Framing, Reduced
 from cdlgan.data.limits import Unreadable
-from cdlgan.data.members import reason_of
 
 # Not all that Pillow knows: EPS would run Ghostscript, and others take text for a picture.
 _COMMON_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM")
@@ -37,7 +38,7 @@ class NotAPicture(Unreadable):
 
 
 @contextmanager
-def our_limits() -> Iterator[None]:
+def pillow_limits() -> Iterator[None]:
     """Pillow's own limit would turn a 200-megapixel photo away. It raises at twice its value.
 
     Notebooks often set Pillow to accept files that are cut short.

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from cdlgan.data import limits
+from cdlgan.data.archives.entries import ZIP_METHODS, FileEntry
 from cdlgan.data.limits import Unreadable
-from cdlgan.data.members import ZIP_METHODS, Member
 
 _END = struct.Struct("<4sH4xHIIH")
 _END_64 = struct.Struct("<4s28xQQQ")
@@ -21,7 +21,7 @@ _IN_ZIP64_FIELD = 0xFFFFFFFF
 _ENCRYPTED = 1
 
 
-def zip_members(archive: Member, prefix: str) -> Iterator[Member]:
+def zip_entries(archive: FileEntry, prefix: str) -> Iterator[FileEntry]:
     with Path(archive.path).open("rb") as file:
         try:
             start, length = _find_directory(file, archive)
@@ -42,12 +42,12 @@ def zip_members(archive: Member, prefix: str) -> Iterator[Member]:
                 if offset + packed > archive.size:
                     raise Unreadable("damaged: its list of files is broken")
                 where = (archive.path, archive.offset + offset, size, (method, packed, crc))
-                yield Member(prefix + name, *where, _problem(flags, method))
+                yield FileEntry(prefix + name, *where, _problem(flags, method))
         except (struct.error, StopIteration):
             raise Unreadable("damaged: its list of files is broken") from None
 
 
-def _find_directory(file: BinaryIO, archive: Member) -> tuple[int, int]:
+def _find_directory(file: BinaryIO, archive: FileEntry) -> tuple[int, int]:
     reach = min(archive.size, 2**16 + _END.size + _LOCATOR_64_BYTES + _END_64.size)
     file.seek(archive.offset + archive.size - reach)
     tail = file.read(reach)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageCms
 
-from cdlgan.data import cicp
+from cdlgan.data.images import cicp
 from cdlgan.data.limits import Unreadable
 
 Conversion = Callable[[Image.Image], Image.Image]

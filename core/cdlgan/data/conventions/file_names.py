@@ -7,16 +7,18 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_LITTER = _words(
+_IGNORED = _words(
     "__macosx @eadir #recycle #snapshot @recycle @recently-snapshot @__thumb $recycle.bin "
     "recycler lost+found __pycache__ thumbs.db ehthumbs.db ehthumbs_vista.db desktop.ini"
 ) | {"system volume information", "network trash folder", "temporary items", "icon\r"}
 # Backups (exiftool's end in _original), unfinished downloads, Windows' streams, video thumbnails.
-_LITTER_ENDING = re.compile(
+_IGNORED_ENDING = re.compile(
     r"(~|zone\.identifier|\.(bak|tmp|swp|part|partial|crdownload|thm|[a-z]{3,4}_original))$"
 )
 
-NOTES = _words("txt md rst json jsonl csv tsv xml yaml yml html caption xmp aae pdf py ipynb log")
+DOCUMENTS = _words(
+    "txt md rst json jsonl csv tsv xml yaml yml html caption xmp aae pdf py ipynb log"
+)
 CAMERA_RAW = _words("arw cr2 cr3 crw dng nef nrw orf pef raf rw2 sr2 srw")
 PICTURES = _words(
     "apng avif bmp dds gif heic heif hif ico j2k jfif jp2 jpe jpeg jpf jpg jpx mpo pbm pcx pgm "
@@ -29,10 +31,10 @@ _ARCHIVE = re.compile(r"\.(zip|cbz|tgz|tbz2?|txz|tar|tar\.(gz|bz2|xz))$", re.IGN
 _TABLE = re.compile(r"(\.npy|\.npz|\.parquet|\.pq|[.-]idx\d?|[.-]ubyte)(\.gz)?$", re.IGNORECASE)
 
 
-def is_litter(part: str) -> bool:
+def is_ignored(part: str) -> bool:
     """For one part of a path."""
     part = part.lower()
-    return part.startswith((".", "~$")) or part in _LITTER or bool(_LITTER_ENDING.search(part))
+    return part.startswith((".", "~$")) or part in _IGNORED or bool(_IGNORED_ENDING.search(part))
 
 
 def suffix_of(name: str) -> str:

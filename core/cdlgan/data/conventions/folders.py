@@ -4,12 +4,12 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import TypeVar
 
+from cdlgan.data.import_context import ImportContext, printable
 from cdlgan.data.limits import MAX_CLASSES
-from cdlgan.data.workspace import Workspace, printable
 from cdlgan.errors import DatasetError
 from cdlgan.specs.imports import SPLIT_WORDS
 
-Place = tuple[str, ...]
+ClassPath = tuple[str, ...]
 """What may name an image's class: its label, or else its folders, less the split."""
 
 K = TypeVar("K")
@@ -33,7 +33,7 @@ def _split_of_folder(name: str) -> str | None:
     return SPLIT_WORDS[match[1].lower()] if match else None
 
 
-class Layout:
+class FolderLayout:
     """Finds the level of folders that holds the splits.
 
     That is one with two different splits, or with a split and nothing else, so that `train` beside
@@ -53,19 +53,19 @@ class Layout:
         below = splits.get(self._depth + 1, {None}) if self._depth is not None else {None}
         self._levels = 1 if None in below else 2
 
-    def locate(self, folder: str) -> tuple[str | None, Place]:
+    def locate(self, folder: str) -> tuple[str | None, ClassPath]:
         parts, depth = _parts(folder), self._depth
         if depth is not None and depth < len(parts) and (split := _split_of_folder(parts[depth])):
             return split, parts[:depth] + parts[depth + self._levels :]
         return None, parts
 
 
-def _parts(folder: str) -> Place:
+def _parts(folder: str) -> ClassPath:
     return tuple(folder.split("/")) if folder else ()
 
 
 def choose_splits(
-    sizes: Mapping[str | None, int], wanted: str | None, workspace: Workspace
+    sizes: Mapping[str | None, int], wanted: str | None, context: ImportContext
 ) -> Collection[str | None]:
     """`sizes` counts the files or rows of each split, and under None those that are in none."""
     if wanted == "all" or not sizes:
@@ -78,28 +78,30 @@ def choose_splits(
         raise DatasetError(f"The source has no {chosen} split. Set split to one of: {known}, all.")
     if others := {split: size for split, size in sizes.items() if split != keys[chosen]}:
         left = sorted(f"{size:,} in {split or 'no split'}" for split, size in others.items())
-        workspace.note(
+        context.note(
             f"Took the {chosen} split, and left {', '.join(left)}. "
             "Set split to choose another, or all."
         )
     return {keys[chosen]}
 
 
-def name_classes(places: Mapping[K, Place], workspace: Workspace) -> tuple[list[str], dict[K, int]]:
+def name_classes(
+    places: Mapping[K, ClassPath], context: ImportContext
+) -> tuple[list[str], dict[K, int]]:
     """Classes are the first level at which places differ. Returns them, and each place's label."""
     first, last = min(places.values()), max(places.values())
     if first == last:
         return [], {}
     depth = next((i for i, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), None)
     if depth is None:
-        workspace.note(
+        context.note(
             "The dataset has no classes, because some images have no label or lie outside the "
             "class folders."
         )
         return [], {}
     names = sorted({place[depth] for place in places.values()}, key=_natural)
     if len(names) > MAX_CLASSES:
-        workspace.note(f"The dataset has no classes, because there are more than {MAX_CLASSES:,}.")
+        context.note(f"The dataset has no classes, because there are more than {MAX_CLASSES:,}.")
         return [], {}
     label_of = {name: label for label, name in enumerate(names)}
     labels = {key: label_of[place[depth]] for key, place in places.items()}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from cdlgan.data.colours import Conversion
+from cdlgan.data.images.colours import Conversion
 from cdlgan.data.limits import Unreadable
 
 _STRIP_PIXELS = 2**22

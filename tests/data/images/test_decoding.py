@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageFile, ImageOps, PngImagePlugin
 
-from cdlgan.data import decoding, framing
-from cdlgan.data.framing import Framing
+from cdlgan.data.images import decoding, framing
+from cdlgan.data.images.framing import Framing
 from cdlgan.data.limits import Unreadable
 from cdlgan.errors import DatasetError
 from tests.data.helpers import (
@@ -439,7 +439,7 @@ SAMPLES = [
 @given(st.sampled_from(SAMPLES), st.integers(0, 400))
 def test_any_damage_gives_a_square_or_a_reason(data, at):
     try:
-        with decoding.our_limits():
+        with decoding.pillow_limits():
             assert decoding.decode(flipped(data, at % len(data)), "", Framing(16)).shape[:2] == (
                 16,
                 16,

@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cdlgan.data import limits
-from cdlgan.data.arrays import place_of_label
-from cdlgan.data.layout import Place
+from cdlgan.data.archives.entries import CHUNK_BYTES, FileEntry, row_name, unreadable
+from cdlgan.data.archives.listing import container_error
+from cdlgan.data.conventions.folders import ClassPath
+from cdlgan.data.import_context import ImportContext
 from cdlgan.data.limits import Unreadable
-from cdlgan.data.listing import container_error
-from cdlgan.data.members import CHUNK_BYTES, Member, row_name, unreadable
-from cdlgan.data.workspace import Workspace
+from cdlgan.data.tables.arrays import class_path_of_label
 
 _IMAGE_COLUMNS = ("image", "img")
 _LABEL_COLUMNS = ("label", "labels", "fine_label", "class", "target", "category")
@@ -22,8 +22,8 @@ _READ_BYTES = 2**23
 
 
 class ImageTable:
-    def __init__(self, member: Member) -> None:
-        self.name, self._member = member.name, member
+    def __init__(self, entry: FileEntry) -> None:
+        self.name, self._entry = entry.name, entry
         with self._opened() as file:
             schema, metadata = file.schema_arrow, file.metadata
             groups = map(metadata.row_group, range(metadata.num_row_groups))
@@ -43,10 +43,12 @@ class ImageTable:
             f" and labels from '{self._label}'." if self._label else "."
         )
 
-    def unpack(self, place: Place, workspace: Workspace) -> Iterator[tuple[Member, Place]]:
+    def unpack(
+        self, place: ClassPath, context: ImportContext
+    ) -> Iterator[tuple[FileEntry, ClassPath]]:
         """Copies the files out, one after another, to where decoder processes can read them."""
-        path = workspace.new_path()
-        workspace.budget.spend(self._bytes)
+        path = context.new_path()
+        context.budget.spend(self._bytes)
         start, offset = self._bytes, 0
         with path.open("wb") as file:
             for row, (data, label) in enumerate(self._rows()):
@@ -56,17 +58,17 @@ class ImageTable:
                     yield unreadable(name, "the row has no image bytes"), where
                     continue
                 # A dictionary can repeat one value far beyond the size that the file declares.
-                workspace.budget.spend(max(0, offset + len(data) - max(start, offset)))
+                context.budget.spend(max(0, offset + len(data) - max(start, offset)))
                 file.write(data)
-                yield Member(name, str(path), offset, len(data)), where
+                yield FileEntry(name, str(path), offset, len(data)), where
                 offset += len(data)
-                workspace.working("unpacking", row, self.rows)
+                context.working("unpacking", row, self.rows)
 
-    def _place(self, label: Any) -> Place:
+    def _place(self, label: Any) -> ClassPath:
         if self._names and isinstance(label, int):
             # Hugging Face marks a row with no label as -1.
             label = self._names[label] if 0 <= label < len(self._names) else None
-        return place_of_label(label)
+        return class_path_of_label(label)
 
     def _rows(self) -> Iterator[tuple[bytes | None, Any]]:
         at_once = max(1, min(256, _READ_BYTES * self.rows // max(1, self._bytes)))
@@ -80,7 +82,7 @@ class ImageTable:
     @contextmanager
     def _opened(self) -> Iterator[Any]:
         try:
-            with pa.OSFile(self._member.path) as file:
+            with pa.OSFile(self._entry.path) as file:
                 yield pq.ParquetFile(
                     file, buffer_size=CHUNK_BYTES, pre_buffer=False, page_checksum_verification=True
                 )

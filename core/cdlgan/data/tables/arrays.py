@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from cdlgan.data import limits, litter
+from cdlgan.data import limits
+from cdlgan.data.archives.entries import FileEntry
+from cdlgan.data.archives.listing import NPY, container_error
 from cdlgan.data.batches import ArrayBatch, StoredArray
-from cdlgan.data.colours import value_range
-from cdlgan.data.layout import Place, split_in_name, words_of
+from cdlgan.data.conventions import file_names
+from cdlgan.data.conventions.folders import ClassPath, split_in_name, words_of
+from cdlgan.data.images.colours import value_range
+from cdlgan.data.import_context import ImportContext, printable
 from cdlgan.data.limits import Unreadable
-from cdlgan.data.listing import NPY, container_error
-from cdlgan.data.members import Member
-from cdlgan.data.workspace import Workspace, printable
 from cdlgan.errors import DatasetError
 
 LABEL_WORDS = {"label", "labels", "y", "target", "targets", "class", "classes", "category"}
@@ -28,7 +29,7 @@ _MIN_SIDE = 5
 _SCAN_VALUES = 2**22
 
 
-def read_header(member: Member, head: bytes) -> StoredArray:
+def read_header(entry: FileEntry, head: bytes) -> StoredArray:
     try:
         file = io.BytesIO(head)
         if head.startswith(NPY):
@@ -41,11 +42,11 @@ def read_header(member: Member, head: bytes) -> StoredArray:
             shape = struct.unpack(f">4x{head[3]}I", file.read(4 + 4 * head[3]))
             fortran, dtype = False, np.dtype(np.uint8)
     except (ValueError, struct.error, IndexError, TokenError):
-        raise container_error(member.name, "damaged: its header is broken") from None
+        raise container_error(entry.name, "damaged: its header is broken") from None
     needed = file.tell() + math.prod(shape) * dtype.itemsize
-    if not dtype.hasobject and (needed > member.size or min(shape, default=0) < 0):
-        raise container_error(member.name, "damaged: it is cut short")
-    return StoredArray(member.name, member.path, member.offset + file.tell(), dtype, shape, fortran)
+    if not dtype.hasobject and (needed > entry.size or min(shape, default=0) < 0):
+        raise container_error(entry.name, "damaged: it is cut short")
+    return StoredArray(entry.name, entry.path, entry.offset + file.tell(), dtype, shape, fortran)
 
 
 def as_images(array: StoredArray, planes: bool) -> ArrayBatch:
@@ -78,7 +79,7 @@ def _base(array: StoredArray) -> str:
 
 def _words(array: StoredArray) -> list[str]:
     base = _base(array)
-    return words_of((litter.table_stem(base) or base).replace("idx3", "").replace("idx1", ""))
+    return words_of((file_names.table_stem(base) or base).replace("idx3", "").replace("idx1", ""))
 
 
 def _may_be_labels(array: StoredArray) -> bool:
@@ -104,7 +105,7 @@ class ImageArray:
     def rows(self) -> int:
         return self.images.shape[0]
 
-    def batches(self, place: Place, most_rows: int, most_bytes: int) -> Iterator[ArrayBatch]:
+    def batches(self, place: ClassPath, most_rows: int, most_bytes: int) -> Iterator[ArrayBatch]:
         row_bytes = math.prod(self.images.shape[1:]) * self.images.array.dtype.itemsize
         step = max(1, min(most_rows, most_bytes // row_bytes))
         for start in range(0, self.rows, step):
@@ -112,7 +113,7 @@ class ImageArray:
             places = [place] * count
             if self.labels:
                 values = self.labels.open()[self.first_label + start :][:count]
-                places = [place_of_label(_one_label(value)) for value in values.tolist()]
+                places = [class_path_of_label(_one_label(value)) for value in values.tolist()]
             yield replace(self.images, start=start, places=places)
 
 
@@ -124,7 +125,7 @@ def _one_label(value: Any) -> Any:
     return value.index(1) if value.count(1) == 1 and value.count(0) == len(value) - 1 else None
 
 
-def place_of_label(label: Any) -> Place:
+def class_path_of_label(label: Any) -> ClassPath:
     if isinstance(label, float):
         # Fractions are measurements, not classes.
         label = int(label) if label.is_integer() else None
@@ -136,7 +137,7 @@ def place_of_label(label: Any) -> Place:
 
 
 def image_arrays(
-    arrays: Sequence[StoredArray], workspace: Workspace
+    arrays: Sequence[StoredArray], context: ImportContext
 ) -> tuple[list[ImageArray], list[tuple[str, str]]]:
     """Those that hold images, with their labels; and the others, with the reason."""
     found: dict[tuple[str, str | None], list[ImageArray]] = {}
@@ -160,7 +161,7 @@ def image_arrays(
             left = [
                 table.name for table in tables if not _IMAGE_WORDS & set(_words(table.images.array))
             ]
-            workspace.note(f"Took the arrays that are named as images, and left {', '.join(left)}.")
+            context.note(f"Took the arrays that are named as images, and left {', '.join(left)}.")
             tables[:] = named
         if tables and group in labels:
             _pair(tables, labels[group])
@@ -214,11 +215,11 @@ def _pair(tables: list[ImageArray], labels: list[StoredArray]) -> None:
             )
 
 
-def set_value_ranges(tables: Sequence[ImageArray], workspace: Workspace) -> None:
+def set_value_ranges(tables: Sequence[ImageArray], context: ImportContext) -> None:
     """One range for all arrays of a type, so that a dark shard is not read another way."""
     for dtype in {table.images.array.dtype for table in tables} - {np.dtype(np.uint8)}:
         alike = [table for table in tables if table.images.array.dtype == dtype]
-        extremes = [pair for table in alike for pair in _extremes(table.images.array, workspace)]
+        extremes = [pair for table in alike for pair in _extremes(table.images.array, context)]
         low, high = np.min(extremes), np.max(extremes)
         if not (span := value_range(dtype.kind, low, high)):
             raise DatasetError(
@@ -226,17 +227,17 @@ def set_value_ranges(tables: Sequence[ImageArray], workspace: Workspace) -> None
                 f"{high:g}, which is no usual range for pixels. Scale them to 0..1 or -1..1, "
                 "or save them as uint8."
             )
-        workspace.note(
+        context.note(
             f"Read the {dtype.name} values as running from {span[0]} (black) to {span[1]} (white)."
         )
         for table in alike:
             table.images = replace(table.images, span=span)
 
 
-def _extremes(array: StoredArray, workspace: Workspace) -> Iterator[tuple[float, float]]:
+def _extremes(array: StoredArray, context: ImportContext) -> Iterator[tuple[float, float]]:
     count = math.prod(array.shape)
     flat = replace(array, shape=(count,))
     for start in range(0, count, _SCAN_VALUES):
         values = flat.open()[start : start + _SCAN_VALUES]
-        workspace.working("reading values", start, count)
+        context.working("reading values", start, count)
         yield float(values.min()), float(values.max())

@@ -19,13 +19,15 @@ from typing import Any, Literal
 
 from cdlgan.cores import usable_cores
 from cdlgan.data.batches import Batch
-from cdlgan.data.framing import Framing
+from cdlgan.data.images.framing import Framing
 
 Task = Literal["sides", "decode"]
 
 # Below this, starting a process takes longer than the work.
 _INLINE_BYTES, _INLINE_BATCHES = 2**20, 4
-_SERVE = "import sys; sys.path[:] = sys.argv[1:]; from cdlgan.data.pool import serve; serve()"
+_SERVE = (
+    "import sys; sys.path[:] = sys.argv[1:]; from cdlgan.data.decoder_pool import serve; serve()"
+)
 
 
 class Crashed(str):
@@ -86,7 +88,7 @@ class _Decoder:
             self._process.__exit__(None, None, None)
 
 
-class Pool:
+class DecoderPool:
     """Starts no process until there is enough work for one."""
 
     def __init__(self) -> None:

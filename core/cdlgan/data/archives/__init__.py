@@ -1,0 +1,1 @@
+"""Where a source's files lie: in folders, zips and tars."""
