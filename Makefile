@@ -31,5 +31,5 @@ benchmark: install
 # Uses the torch that the machine already has, and needs only the library.
 gpu:
 	$(PYTHON) -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "No CUDA device.")'
-	PYTHONPATH=core $(PYTHON) -m pytest tests/core/test_cuda.py
+	PYTHONPATH=core $(PYTHON) -m pytest tests/core/training/test_cuda.py
 	PYTHONPATH=core $(PYTHON) -m benchmarks.speed --device cuda $(ARGS)

@@ -27,11 +27,13 @@ from cdlgan.formats.dataset import DatasetInfo
 from cdlgan.formats.files import file_sha256
 from cdlgan.specs import parse_spec
 from cdlgan_cli.client import Client
-from cdlgan_store import fleet, garbage, lifecycle
-from cdlgan_store.database import Database
-from cdlgan_store.endings import Ending
-from cdlgan_store.placement import Offer
-from cdlgan_store.tables import Artifact, Base, Dataset, Job, Lease, MetricPoint
+from cdlgan_store.db.database import Database
+from cdlgan_store.db.tables import Artifact, Base, Dataset, Job, Lease, MetricPoint
+from cdlgan_store.jobs import lifecycle
+from cdlgan_store.jobs.outcomes import Outcome
+from cdlgan_store.scheduling import fleet
+from cdlgan_store.scheduling.placement import Offer
+from cdlgan_store.storage import garbage
 from tests.service.harness import TINY, TOKEN, Service
 from tests.service.servers import Servers
 
@@ -90,7 +92,7 @@ def submissions(start: Start) -> Rows:
             claims.append(job.id)
             with database.exclusive() as session:
                 held = fleet.fenced(session, job.id, job.attempt)
-                lifecycle.end_attempt(session, held, Ending(kind="succeeded", result={}), 3)
+                lifecycle.end_attempt(session, held, Outcome(kind="succeeded", result={}), 3)
                 fleet.release(session, session.get_one(Lease, (job.id, 0)))
 
     with ThreadPoolExecutor(54) as pool:

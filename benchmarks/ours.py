@@ -6,15 +6,15 @@ import numpy as np
 import torch
 
 from benchmarks.harness import Work
-from cdlgan.device import pick_device, pick_precision, tensor_float_32
 from cdlgan.formats.checkpoint import Header, History
 from cdlgan.formats.dataset import Dataset, DatasetInfo
-from cdlgan.model import Model
+from cdlgan.inference.model import Model
 from cdlgan.ranks import Ranks
+from cdlgan.runtime.device import pick_device, pick_precision, tensor_float_32
 from cdlgan.specs import TrainSpec
 from cdlgan.specs.resolver import Hardware, resolve_training
+from cdlgan.training.cuda_graph import verified_replay
 from cdlgan.training.gan import Gan
-from cdlgan.training.replay import verified_replay
 
 
 def noise(resolution: int, count: int = 1024, channels: int = 3) -> Dataset:

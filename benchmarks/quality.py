@@ -15,7 +15,7 @@ from benchmarks import ours
 from benchmarks.harness import interleave
 from cdlgan.formats.checkpoint import MODEL_FILE
 from cdlgan.formats.pictures import grid_png
-from cdlgan_api.views import Job
+from cdlgan_api.schemas import Job
 from cdlgan_cli.client import Client
 
 NEIGHBOURS = 1000

@@ -10,10 +10,10 @@ from torch.utils.data import Dataset as TorchDataset
 
 from benchmarks.harness import Work
 from benchmarks.ours import noise
-from cdlgan.device import pick_device
 from cdlgan.formats.dataset import Dataset
 from cdlgan.formats.events import ignore
 from cdlgan.ranks import Ranks
+from cdlgan.runtime.device import pick_device
 from cdlgan.scores import evaluate, inception
 from cdlgan.scores.extractor import ExtractorContext, as_colour
 from cdlgan.scores.features import dataset_source, extract_features

@@ -26,10 +26,10 @@ from PIL import Image
 
 from benchmarks.harness import Times, report
 from cdlgan.data import build_built_in
-from cdlgan_api.views import Job
+from cdlgan_api.schemas import Job
 from cdlgan_cli.client import Client
 from cdlgan_cli.errors import JobStopped
-from cdlgan_store import metrics
+from cdlgan_store.jobs import metrics
 from tests.service.harness import CDLGAN, TINY, TOKEN, Service, clean_environment
 
 T = TypeVar("T")

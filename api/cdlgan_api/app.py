@@ -11,7 +11,7 @@ from fastapi import Depends, FastAPI
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cdlgan_api import openapi, problems, reconciler
-from cdlgan_api.needs import authenticate, check_query
+from cdlgan_api.dependencies import authenticate, check_query
 from cdlgan_api.routes import (
     datasets,
     form,

@@ -5,7 +5,7 @@ from typing import Any
 
 from cdlgan.specs import TrainSpec, validate
 from cdlgan.specs.base import merge
-from cdlgan_api.views import Dataset
+from cdlgan_api.schemas import Dataset
 
 # A step's cost follows (width × resolution)². At this product it takes two cores about 0.15 s.
 _CPU_WIDTH_BY_RESOLUTION = 2048

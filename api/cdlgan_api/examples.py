@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from cdlgan.formats.dataset import Skipped
 from cdlgan.specs import parse_spec
-from cdlgan_api import problems, study_results, views
-from cdlgan_store.states import Status
+from cdlgan_api import problems, schemas, study_results
+from cdlgan_store.jobs.states import Status
 
 _JOB_ID = "job-0123456789ab"
 _SHA256 = "0123456789abcdef" * 4
@@ -35,7 +35,7 @@ _CELLS: list[dict[str, Any]] = [
     for name in ("plain", "cdl")
 ]
 _RUNS = [
-    views.Run(
+    schemas.Run(
         id=f"{_JOB_ID[:-2]}{index}{seed}",
         cell=cell["name"],
         seed=seed,
@@ -44,7 +44,7 @@ _RUNS = [
         step=500,
         steps=500,
         scores={"fd_classifier": 10 + seed},
-        scored_with=views.ScoreBasis(
+        scored_with=schemas.ScoreBasis(
             reference="digits",
             reference_sha256=_SHA256,
             extractor="classifier",
@@ -57,7 +57,7 @@ _RUNS = [
     for index, cell in enumerate(_CELLS)
     for seed in (0, 1)
 ]
-_SUMMARY = views.StudySummary(
+_SUMMARY = schemas.StudySummary(
     id="study-0123456789ab",
     name="Does CDL help?",
     status=Status.SUCCEEDED,
@@ -65,27 +65,27 @@ _SUMMARY = views.StudySummary(
     runs={"succeeded": len(_RUNS)},
     created_at=_TIME,
 )
-STUDY = views.Study(
+STUDY = schemas.Study(
     **dict(_SUMMARY), spec=_STUDY_SPEC, jobs=_RUNS, table=study_results.table(_CELLS, _RUNS)
 )
 
-_KEY = views.Key(name="dashboard", role="read", created_at=_TIME)
+_KEY = schemas.Key(name="dashboard", role="read", created_at=_TIME)
 _MEND = "There is no dataset 'digts'. Did you mean 'digits'?"
 
 REPLIES: list[BaseModel] = [
-    views.Job(
+    schemas.Job(
         id=_JOB_ID,
         kind="train",
         status=Status.RUNNING,
         spec=parse_spec(JOB_SPECS["Train"]).model_dump(mode="json"),
         owner="admin",
         attempt=1,
-        progress=views.Progress(
+        progress=schemas.Progress(
             step=250,
             total=500,
             images_per_second=1600,
             eta_seconds=10,
-            activity=views.Activity(activity="scoring", done=2500, total=10_000),
+            activity=schemas.Activity(activity="scoring", done=2500, total=10_000),
         ),
         pause_requested=False,
         error=None,
@@ -98,10 +98,10 @@ REPLIES: list[BaseModel] = [
     _SUMMARY,
     STUDY,
     STUDY.table,
-    views.Event(id=7, time=_TIME, type="status", data={"status": "running", "attempt": 1}),
-    views.LogLine(id=7, time=_TIME, attempt=1, node=0, message="Step 500: checkpoint."),
-    views.MetricPoint(step=250, values={"d_loss": 1.5, "g_loss": 0.5}),
-    views.Artifact(
+    schemas.Event(id=7, time=_TIME, type="status", data={"status": "running", "attempt": 1}),
+    schemas.LogLine(id=7, time=_TIME, attempt=1, node=0, message="Step 500: checkpoint."),
+    schemas.MetricPoint(step=250, values={"d_loss": 1.5, "g_loss": 0.5}),
+    schemas.Artifact(
         name="checkpoint-00000500.safetensors",
         role="checkpoint",
         step=500,
@@ -110,7 +110,7 @@ REPLIES: list[BaseModel] = [
         sha256=_SHA256,
         created_at=_TIME,
     ),
-    views.Dataset(
+    schemas.Dataset(
         name="cats",
         status="ready",
         owner="admin",
@@ -124,7 +124,7 @@ REPLIES: list[BaseModel] = [
         skipped_count=1,
         created_at=_TIME,
     ),
-    views.Worker(
+    schemas.Worker(
         id="worker-0123456789ab",
         name="gpu-box",
         cores=16,
@@ -132,7 +132,7 @@ REPLIES: list[BaseModel] = [
         mps=False,
         draining=False,
         leases=[
-            views.Lease(
+            schemas.Lease(
                 job_id=_JOB_ID, attempt=1, node_rank=0, device="cuda", slots=["GPU-01234567"]
             )
         ],
@@ -140,9 +140,9 @@ REPLIES: list[BaseModel] = [
         expires_at=_TIME + timedelta(hours=1),
     ),
     _KEY,
-    views.NewKey(**dict(_KEY), token="cdl_example"),
-    views.Liveness(),
-    views.Readiness(status="ready", checks={"database": "up", "storage": "up", "broker": "up"}),
+    schemas.NewKey(**dict(_KEY), token="cdl_example"),
+    schemas.Liveness(),
+    schemas.Readiness(status="ready", checks={"database": "up", "storage": "up", "broker": "up"}),
     problems.Problem(
         title="Unprocessable Entity",
         status=422,

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 
 from cdlgan_api.study_results import inert
-from cdlgan_store.metrics import Recorded
+from cdlgan_store.jobs.metrics import Recorded
 
 
 def as_csv(names: Sequence[str], pages: Iterable[list[Recorded]]) -> Iterator[bytes]:

@@ -11,11 +11,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from cdlgan.specs import SpecError
-from cdlgan_api.views import View
-from cdlgan_store.database import DATABASE_AWAY, is_full
-from cdlgan_store.endings import storable
+from cdlgan_api.schemas import Reply
+from cdlgan_store.db.database import DATABASE_AWAY, is_full
 from cdlgan_store.errors import ServiceError, brief
-from cdlgan_store.objects import BadObject, StorageError
+from cdlgan_store.jobs.outcomes import storable
+from cdlgan_store.storage.objects import BadObject, StorageError
 
 MEDIA_TYPE = "application/problem+json"
 _MAKE_ROOM = "Make room on it, or delete jobs or datasets."
@@ -28,7 +28,7 @@ _HEADERS = {
 logger = logging.getLogger(__name__)
 
 
-class FieldError(View):
+class FieldError(Reply):
     """What is wrong with one field."""
 
     field: str
@@ -37,7 +37,7 @@ class FieldError(View):
     """The cause and the mend."""
 
 
-class Problem(View):
+class Problem(Reply):
     """An RFC 9457 problem document."""
 
     type: str = "about:blank"

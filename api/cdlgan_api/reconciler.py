@@ -6,10 +6,12 @@ import time
 from collections.abc import Callable
 
 from cdlgan_api import webhook
-from cdlgan_store import fleet, garbage, outbox
-from cdlgan_store.database import DATABASE_AWAY, now
+from cdlgan_store.db.database import DATABASE_AWAY, now
 from cdlgan_store.errors import brief
-from cdlgan_store.objects import StorageError
+from cdlgan_store.jobs import outbox
+from cdlgan_store.scheduling import fleet
+from cdlgan_store.storage import garbage
+from cdlgan_store.storage.objects import StorageError
 from cdlgan_store.store import Store
 
 # Every look takes a core from training on the same machine, and holds up all its threads.

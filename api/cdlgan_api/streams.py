@@ -8,10 +8,10 @@ from contextlib import suppress
 import anyio
 from sqlalchemy import func, select
 
-from cdlgan_api import views
-from cdlgan_store.database import DATABASE_AWAY, Database
-from cdlgan_store.states import UNFINISHED
-from cdlgan_store.tables import Job, JobEvent
+from cdlgan_api import schemas
+from cdlgan_store.db.database import DATABASE_AWAY, Database
+from cdlgan_store.db.tables import Job, JobEvent
+from cdlgan_store.jobs.states import UNFINISHED
 
 KEEP_ALIVE_SECONDS = 10
 _POLL_SECONDS = 0.5
@@ -89,14 +89,14 @@ class EventStreams:
         with self._database.read() as session:
             return dict(session.execute(select(Job.id, newest).where(Job.id.in_(job_ids))).all())
 
-    def _read(self, job_id: str, after: int) -> tuple[list[views.Event], bool]:
+    def _read(self, job_id: str, after: int) -> tuple[list[schemas.Event], bool]:
         with self._database.read() as session:
             # The status is read first, so that a job that is over has all its events stored.
             is_over = session.scalar(select(Job.status).filter_by(id=job_id)) not in UNFINISHED
             later = select(JobEvent).where(JobEvent.job_id == job_id, JobEvent.id > after)
             rows = session.scalars(later.order_by(JobEvent.id).limit(_BATCH))
-            return [views.Event.model_validate(row) for row in rows], is_over
+            return [schemas.Event.model_validate(row) for row in rows], is_over
 
 
-def _message(event: views.Event) -> str:
+def _message(event: schemas.Event) -> str:
     return f"id: {event.id}\nevent: {event.type}\ndata: {event.model_dump_json()}\n\n"

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from cdlgan_store.metrics import Points
+from cdlgan_store.jobs.metrics import Points
 
 Against = Literal["steps", "time"]
 _DASHES = ("-", "--", "-.", ":")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from cdlgan.specs.study import written
-from cdlgan_api.views import Counts, Row, Run, ScoreBasis, Spread, Table
+from cdlgan_api.schemas import Counts, Row, Run, ScoreBasis, Spread, Table
 
 _COUNTS = list(Counts.model_fields)
 # An underscore inside a word is no markup, and is common in names.

@@ -12,7 +12,7 @@ from fastapi.responses import StreamingResponse
 from starlette.background import BackgroundTask
 
 from cdlgan_store.errors import Invalid, ServiceError, TooLarge
-from cdlgan_store.objects import CHUNK_BYTES, Objects
+from cdlgan_store.storage.objects import CHUNK_BYTES, Objects
 
 # An upload holds a thread for as long as it lasts, so uploads have threads of their own.
 _UPLOAD_THREADS = anyio.CapacityLimiter(16)

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 import httpx
 
-from cdlgan_store import outbox
+from cdlgan_store.db.tables import Delivery
+from cdlgan_store.jobs import outbox
 from cdlgan_store.settings import Settings
 from cdlgan_store.store import Store
-from cdlgan_store.tables import Delivery
 
 TIMEOUT_SECONDS = 15.0
 _AT_ONCE = 8

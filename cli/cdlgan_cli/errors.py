@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeVar
 from cdlgan.errors import CdlganError, Problem
 
 if TYPE_CHECKING:
-    from cdlgan_api.views import Job
+    from cdlgan_api.schemas import Job
 
 T = TypeVar("T")
 

@@ -57,7 +57,7 @@ def main() -> None:
         place = error.filename2 or error.filename
         message, status = f"{place}: {error.strerror}." if place else str(error), 1
 
-    from cdlgan_cli.output import say
+    from cdlgan_cli.display.output import say
 
     say(f"error: {' '.join(message.splitlines())}")
     sys.exit(status)

@@ -12,15 +12,15 @@ import typer
 
 from cdlgan.errors import CdlganError
 from cdlgan.specs.imports import ImportOptions
-from cdlgan_api.views import Dataset, Job, Study
-from cdlgan_cli import output
+from cdlgan_api.schemas import Dataset, Job, Study
 from cdlgan_cli.client import UNDER_WAY, Client, ignore
-from cdlgan_cli.discovery import Address, NoneRunning, locate
+from cdlgan_cli.client.uploads import Upload
+from cdlgan_cli.display import output
+from cdlgan_cli.display.progress import Bar
+from cdlgan_cli.display.summaries import subject_of
 from cdlgan_cli.errors import JobStopped, Refused
-from cdlgan_cli.packing import Upload
-from cdlgan_cli.progress import Bar
-from cdlgan_cli.servers import LocalService, interrupt_on_signals
-from cdlgan_cli.showing import subject_of
+from cdlgan_cli.local.discovery import Address, NoneRunning, locate
+from cdlgan_cli.local.servers import LocalService, interrupt_on_signals
 from cdlgan_store.settings import Settings
 
 INTERRUPTED = 128 + signal.SIGINT
@@ -103,11 +103,11 @@ class Session(Client):
             )
 
     def follow(self, id: str) -> Job:
-        with self.minding(id):
+        with self.handling_interrupt(id):
             return self.watch(id)
 
     @contextmanager
-    def minding(self, id: str, again: str | None = None) -> Iterator[None]:
+    def handling_interrupt(self, id: str, again: str | None = None) -> Iterator[None]:
         """Ctrl-C says what became of the job. `again` is how to go on, if not the usual way."""
         try:
             yield

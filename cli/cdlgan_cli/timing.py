@@ -19,8 +19,8 @@ from cdlgan.errors import CdlganError
 from cdlgan.formats.files import write_whole
 from cdlgan.specs.base import merge
 from cdlgan.specs.train import MAX_STEPS
-from cdlgan_api.views import Event, Job
-from cdlgan_cli import output
+from cdlgan_api.schemas import Event, Job
+from cdlgan_cli.display import output
 from cdlgan_cli.errors import JobStopped, unless_missing
 from cdlgan_cli.session import Session
 from cdlgan_store.settings import Settings
@@ -29,7 +29,7 @@ _TRIAL_STEPS = (20, 2000)
 _TRIAL_SHARE, _TRIAL_SECONDS = 0.05, 20
 _SCORING_SHARE, _MOST_SCORES = 0.03, 10
 _MOST_GRIDS = 200
-# Ending a run early takes a restart, which is no gain if it would be over as soon by itself.
+# Outcome a run early takes a restart, which is no gain if it would be over as soon by itself.
 _RESTART_SECONDS = 4
 _TOLERANCE = 0.02
 _DOWNLOAD_SECONDS = 1

@@ -14,16 +14,16 @@ from cdlgan.formats.checkpoint import MODEL_FILE
 from cdlgan.formats.files import write_whole
 from cdlgan.specs import TrainSpec, stored_training, validate
 from cdlgan.specs.base import merge
-from cdlgan.specs.fit import settled
+from cdlgan.specs.checks import settled
 from cdlgan.specs.imports import ImportOptions
 from cdlgan.specs.names import stored_name
 from cdlgan_api.defaults import fitted
-from cdlgan_api.views import Dataset, Job
-from cdlgan_cli import output
+from cdlgan_api.schemas import Dataset, Job
+from cdlgan_cli.client.uploads import Upload
+from cdlgan_cli.display import output
+from cdlgan_cli.display.summaries import say_remarks
 from cdlgan_cli.errors import Refused, unless_missing
-from cdlgan_cli.packing import Upload
 from cdlgan_cli.session import Session
-from cdlgan_cli.showing import say_remarks
 from cdlgan_cli.timing import TimedRun
 
 _GRID_FILE = "samples.png"
@@ -140,7 +140,7 @@ def trained(
         spec = fitted(given, dataset, has_gpu=has_gpu, seconds=seconds)
         job = timed.start(given, spec) if timed else session.submit(spec)
         output.say(f"Started job {job.id}: {_summary(job)}.")
-    with session.minding(job.id, _AGAIN):
+    with session.handling_interrupt(job.id, _AGAIN):
         job = timed.follow(job) if timed else session.watch(job.id)
         grid, model = (parent / Path(job.id).name / name for name in (_GRID_FILE, MODEL_FILE))
         write_whole(grid, session.latest_grid(job.id))

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from cdlgan.data import load_dataset
     from cdlgan.errors import CdlganError
+    from cdlgan.inference.model import Model, load_model
+    from cdlgan.library import Run, resolve, score, train
     from cdlgan.methods import LossTerm, Update
-    from cdlgan.model import Model, load_model
-    from cdlgan.notebook import Run, resolve, score, train
 
 __all__ = [
     "CdlganError",
@@ -26,14 +26,14 @@ __all__ = [
 _HOMES = {
     "CdlganError": "errors",
     "LossTerm": "methods",
-    "Model": "model",
-    "Run": "notebook",
+    "Model": "inference.model",
+    "Run": "library",
     "Update": "methods",
     "load_dataset": "data",
-    "load_model": "model",
-    "resolve": "notebook",
-    "score": "notebook",
-    "train": "notebook",
+    "load_model": "inference.model",
+    "resolve": "library",
+    "score": "library",
+    "train": "library",
 }
 
 

@@ -7,12 +7,13 @@ from cdlgan.formats.dataset import DatasetInfo
 from cdlgan.specs.base import suggestion
 from cdlgan.specs.imports import ImportOptions
 from cdlgan.specs.names import BUILT_IN_DATASETS
-from cdlgan_store import dependents, garbage, lifecycle
+from cdlgan_store.db.tables import Dataset, Job, Json
 from cdlgan_store.errors import Conflict, Forbidden, Invalid, NotFound
-from cdlgan_store.imports import BUILT_IN, UPLOAD, ImportSpec
+from cdlgan_store.jobs import dependents, lifecycle
+from cdlgan_store.jobs.imports import BUILT_IN, UPLOAD, ImportSpec
 from cdlgan_store.keys import FIRST_ADMIN, Caller
 from cdlgan_store.settings import Settings
-from cdlgan_store.tables import Dataset, Job, Json
+from cdlgan_store.storage import garbage
 
 # Ahead of any job that could be waiting for it.
 _IMPORT_PRIORITY = 101

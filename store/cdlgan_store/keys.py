@@ -9,10 +9,10 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from cdlgan.formats.files import written_whole
+from cdlgan_store.db.tables import Key
 from cdlgan_store.errors import Conflict, Forbidden, NotFound
+from cdlgan_store.jobs.states import Role
 from cdlgan_store.settings import Settings
-from cdlgan_store.states import Role
-from cdlgan_store.tables import Key
 
 _ROLES = get_args(Role)
 

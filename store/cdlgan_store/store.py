@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from filelock import FileLock
 from sqlalchemy.exc import DBAPIError
 
-from cdlgan_store.broker import Broker
-from cdlgan_store.database import Database
+from cdlgan_store.db.database import Database
+from cdlgan_store.db.migrate import migrate
 from cdlgan_store.errors import SetupError
-from cdlgan_store.migrate import migrate
-from cdlgan_store.objects import Objects, open_objects
+from cdlgan_store.scheduling.broker import Broker
 from cdlgan_store.settings import Settings
+from cdlgan_store.storage.objects import Objects, open_objects
 
 
 @dataclass(frozen=True)

@@ -22,10 +22,10 @@ from cdlgan.data import import_dataset
 from cdlgan.formats.files import file_sha256
 from cdlgan.specs.imports import ImportOptions
 from cdlgan_cli.client import Client
+from cdlgan_cli.display.progress import Bar
 from cdlgan_cli.errors import DamagedDownload, JobStopped, Refused
 from cdlgan_cli.main import app
-from cdlgan_cli.progress import Bar
-from cdlgan_store import jobs
+from cdlgan_store.jobs import service as jobs
 from tests.cli.helpers import SMALL, Relay, picture_folder, start
 from tests.service.harness import TINY, TOKEN
 from tests.service.servers import until

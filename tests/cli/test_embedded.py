@@ -13,7 +13,7 @@ from PIL import Image
 
 from cdlgan.formats.checkpoint import read_header
 from cdlgan_cli.client import Client
-from cdlgan_cli.discovery import NoneRunning
+from cdlgan_cli.local.discovery import NoneRunning
 from tests.cli.helpers import SMALL, picture_folder, start, without
 from tests.service.harness import Service
 from tests.service.servers import until

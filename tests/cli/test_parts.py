@@ -17,11 +17,11 @@ from typer import BadParameter
 from typer.main import get_command
 
 from cdlgan.errors import CdlganError
-from cdlgan_cli.durations import seconds_in
+from cdlgan_cli.client.uploads import Upload
+from cdlgan_cli.commands.durations import seconds_in
+from cdlgan_cli.commands.overrides import overridden, seed_list
+from cdlgan_cli.display.output import plain
 from cdlgan_cli.main import app, in_own_terms
-from cdlgan_cli.output import plain
-from cdlgan_cli.overrides import overridden, seed_list
-from cdlgan_cli.packing import Upload
 from cdlgan_cli.training import output_parent
 
 ROOT = Path(__file__).parents[2]

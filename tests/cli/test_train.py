@@ -17,9 +17,9 @@ from cdlgan.formats.dataset import RESOLUTIONS
 from cdlgan.specs import TrainSpec, validate
 from cdlgan.specs.base import merge
 from cdlgan_api.defaults import fitted
-from cdlgan_api.views import Dataset, Event
+from cdlgan_api.schemas import Dataset, Event
 from cdlgan_cli.timing import attempt_seconds, schedule
-from cdlgan_store import tables
+from cdlgan_store.db import tables
 from tests.cli.helpers import SMALL, picture_folder, start
 from tests.service.harness import TINY
 

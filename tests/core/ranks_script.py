@@ -8,10 +8,10 @@ import torch.distributed as dist
 
 from cdlgan import LossTerm
 from cdlgan.ranks import Ranks
+from cdlgan.runtime.tensors import tensors_sha256
 from cdlgan.scores import evaluate
 from cdlgan.specs.base import merge
 from cdlgan.specs.methods import METHODS
-from cdlgan.tensors import tensors_sha256
 from tests.core.helpers import EVERY_OPTION, evaluate_spec, noise, run, tiny_gan
 
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from cdlgan.cores import usable_threads
+from cdlgan.runtime.threads import usable_threads
 
 QUOTA_OF_ONE_CORE = (
     "mount -t tmpfs none /sys/fs/cgroup && echo '100000 100000' > /sys/fs/cgroup/cpu.max"
@@ -26,7 +26,7 @@ def test_a_containers_quota_limits_the_threads(monkeypatch):
     ]
     if os.cpu_count() < 2 or subprocess.run([*contained, "true"]).returncode:
         pytest.skip("This needs two cores, and mounts of the user's own.")
-    ask = "from cdlgan.cores import *; print(usable_cores(), usable_threads())"
+    ask = "from cdlgan.runtime.threads import *; print(usable_cores(), usable_threads())"
     assert subprocess.check_output([*contained, sys.executable, "-c", ask]).split() == [b"1", b"1"]
 
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from cdlgan_store.broker import Broker
+from cdlgan_store.scheduling.broker import Broker
 from tests.service.disturbed import under_way
 from tests.service.harness import TINY, Service, pictures, zipped
 from tests.service.relay import Relay
@@ -14,7 +14,7 @@ from tests.service.servers import PASSWORD, self_signed, until
 
 LISTEN = """
 import os
-from cdlgan_store.broker import Broker
+from cdlgan_store.scheduling.broker import Broker
 from cdlgan_store.settings import Settings
 Broker(Settings()).listen_forever("listener", lambda: os._exit(7))
 """

@@ -15,7 +15,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import cdlgan
 from cdlgan.formats.events import FileWritten
-from cdlgan_store import fleet, metrics
+from cdlgan_store.jobs import metrics
+from cdlgan_store.scheduling import fleet
 from cdlgan_store.store import Store
 from cdlgan_worker.link import Link
 from cdlgan_worker.publisher import Publisher

@@ -10,12 +10,12 @@ import psycopg
 import pytest
 from sqlalchemy import select
 
-from cdlgan_store import garbage
-from cdlgan_store.database import DATABASE_AWAY
-from cdlgan_store.objects import StorageAway
-from cdlgan_store.s3 import Bucket
+from cdlgan_store.db.database import DATABASE_AWAY
+from cdlgan_store.db.tables import Garbage
+from cdlgan_store.storage import garbage
+from cdlgan_store.storage.objects import StorageAway
+from cdlgan_store.storage.s3 import Bucket
 from cdlgan_store.store import Store
-from cdlgan_store.tables import Garbage
 from tests.service.harness import Service, clean_environment
 from tests.service.servers import self_signed
 

@@ -7,9 +7,10 @@ import pytest
 from sqlalchemy import update
 
 from cdlgan_api import reconciler
-from cdlgan_store import fleet, lifecycle
-from cdlgan_store.endings import Ending
-from cdlgan_store.tables import Worker
+from cdlgan_store.db.tables import Worker
+from cdlgan_store.jobs import lifecycle
+from cdlgan_store.jobs.outcomes import Outcome
+from cdlgan_store.scheduling import fleet
 from tests.service.harness import Service
 from tests.service.test_store import Queue
 
@@ -32,7 +33,7 @@ def test_a_retried_job_keeps_its_place(queue):
         with queue.database.exclusive() as session:
             [(lease, job)] = fleet.held_by(session, "a")
             fleet.release(session, lease)
-            lifecycle.end_attempt(session, job, Ending(kind="crashed", reason="why"), 9)
+            lifecycle.end_attempt(session, job, Outcome(kind="crashed", reason="why"), 9)
         # The other node's ranks are not gone yet.
         assert queue.claim("a") is None
         with queue.database.exclusive() as session:

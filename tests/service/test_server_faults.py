@@ -6,7 +6,7 @@ import pytest
 import redis
 from pydantic import SecretStr
 
-from cdlgan_store.broker import QUEUE, Broker
+from cdlgan_store.scheduling.broker import QUEUE, Broker
 from tests.service.disturbed import LONG, assert_unharmed, under_way
 from tests.service.harness import Service, pictures, zipped
 from tests.service.relay import Relay

@@ -14,13 +14,16 @@ from sqlalchemy import select, text
 from cdlgan.formats.checkpoint import MODEL_FILE
 from cdlgan.formats.dataset import DatasetInfo
 from cdlgan.specs import SpecError
-from cdlgan_store import artifacts, datasets, fleet, jobs, lifecycle, metrics, reports
-from cdlgan_store.endings import Ending
+from cdlgan_store import datasets
+from cdlgan_store.db.migrate import migrate
+from cdlgan_store.db.tables import Artifact, Base, Dataset, Garbage, Job
 from cdlgan_store.errors import Conflict, Forbidden, Invalid, SetupError
+from cdlgan_store.jobs import artifacts, lifecycle, metrics, reports
+from cdlgan_store.jobs import service as jobs
+from cdlgan_store.jobs.outcomes import Outcome
 from cdlgan_store.keys import FIRST_ADMIN, Caller
-from cdlgan_store.migrate import migrate
-from cdlgan_store.placement import Offer
-from cdlgan_store.tables import Artifact, Base, Dataset, Garbage, Job
+from cdlgan_store.scheduling import fleet
+from cdlgan_store.scheduling.placement import Offer
 from tests.service.harness import TINY, Service
 
 INFO = DatasetInfo(images=10, resolution=64, channels=3, sha256="0", shard_images=10)
@@ -56,7 +59,7 @@ class Queue:
         with self.database.exclusive() as session:
             for lease, job in fleet.held_by(session, worker):
                 fleet.release(session, lease)
-                lifecycle.end_attempt(session, job, Ending(kind=kind, reason="why"), 2)
+                lifecycle.end_attempt(session, job, Outcome(kind=kind, reason="why"), 2)
                 job.not_before = 0
             return job.status
 
@@ -80,7 +83,7 @@ class Queue:
         for role in ("checkpoint", "model") * 2:
             self.checkpoint(id, step, role)
         with self.database.exclusive() as session:
-            ending = Ending(kind="succeeded", result={"step": step, "scores": {"fd": step}})
+            ending = Outcome(kind="succeeded", result={"step": step, "scores": {"fd": step}})
             lifecycle.end_attempt(session, jobs.get(session, id), ending, 2)
 
     def steps(self, id, role="checkpoint"):

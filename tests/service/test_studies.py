@@ -15,10 +15,11 @@ from cdlgan.specs import SpecError, validate
 from cdlgan.specs.study import StudySpec
 from cdlgan.specs.text import load_document
 from cdlgan_api import study_results
+from cdlgan_api.schemas import Run
 from cdlgan_api.study_plots import Curve, mean_curve
-from cdlgan_api.views import Run
-from cdlgan_store import jobs, lifecycle, metrics
-from cdlgan_store.endings import Ending
+from cdlgan_store.jobs import lifecycle, metrics
+from cdlgan_store.jobs import service as jobs
+from cdlgan_store.jobs.outcomes import Outcome
 from tests.service.harness import TINY, Service, pixels_of
 from tests.service.test_requests import client_with
 
@@ -58,7 +59,7 @@ def end(api):
         with database.exclusive() as session:
             point = {"fd": score or 99, "train_seconds": 1}
             metrics.append(session, id, "scores", {10: {"fd": 500, "train_seconds": 0}, 20: point})
-            ending = Ending(kind="succeeded" if score else "failed", reason="why", result=result)
+            ending = Outcome(kind="succeeded" if score else "failed", reason="why", result=result)
             lifecycle.end_attempt(session, jobs.get(session, id), ending, 1)
 
     yield end

@@ -5,7 +5,7 @@ import numpy as np
 
 from cdlgan.formats.dataset import Dataset, DatasetInfo
 from cdlgan.specs import SpecError, TrainSpec, validate
-from cdlgan.specs.fit import check_weights_fit
+from cdlgan.specs.checks import check_weights_fit
 from tests.service.harness import TINY, Service
 
 
@@ -39,8 +39,8 @@ def test_a_conditional_job_is_fine_tuned_sampled_by_class_and_outlives_its_paren
 
 
 def test_fine_tuning_is_refused_just_where_the_real_networks_differ():
-    from cdlgan.device import pick_device
     from cdlgan.ranks import Ranks
+    from cdlgan.runtime.device import pick_device
     from cdlgan.training.gan import Gan
 
     methods = [

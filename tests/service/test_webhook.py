@@ -17,14 +17,16 @@ from sqlalchemy import MetaData, select, update
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from cdlgan_api import webhook
-from cdlgan_store import fleet, jobs, metrics, outbox
-from cdlgan_store.database import Database
+from cdlgan_store.db.database import Database
+from cdlgan_store.db.migrate import MIGRATIONS
+from cdlgan_store.db.tables import NOW, Base, Delivery, Job
 from cdlgan_store.errors import SetupError
+from cdlgan_store.jobs import metrics, outbox
+from cdlgan_store.jobs import service as jobs
 from cdlgan_store.keys import FIRST_ADMIN
-from cdlgan_store.migrate import MIGRATIONS
+from cdlgan_store.scheduling import fleet
 from cdlgan_store.settings import Settings
 from cdlgan_store.store import Store
-from cdlgan_store.tables import NOW, Base, Delivery, Job
 from tests.service.harness import Service
 from tests.service.servers import until
 from tests.service.test_store import Queue

@@ -17,7 +17,7 @@ from sqlalchemy import select
 
 from cdlgan import load_dataset
 from cdlgan.specs.base import merge
-from cdlgan_store import tables
+from cdlgan_store.db import tables
 from tests.service.harness import TINY, TOKEN, pictures, zipped
 from tests.web.browser import MARKUP
 

@@ -1,4 +1,4 @@
-"""One node's part in one attempt at a job, from its lease to its ending.
+"""One node's part in one attempt at a job, from its lease to its outcome.
 
 The first node leads: it chooses what to resume, publishes, and ends the attempt. The others follow
 what it writes in the job's row, and tell it there if they leave.
@@ -19,13 +19,16 @@ from sqlalchemy.orm import Session
 from cdlgan.errors import CdlganError
 from cdlgan.formats.dataset import INFO_FILE, DatasetInfo
 from cdlgan.formats.events import Warned
-from cdlgan_store import datasets, fleet, garbage, lifecycle, reports
-from cdlgan_store.database import DATABASE_AWAY
-from cdlgan_store.endings import Ending
+from cdlgan_store import datasets
+from cdlgan_store.db.database import DATABASE_AWAY
+from cdlgan_store.db.tables import Artifact, Job, Lease
 from cdlgan_store.errors import brief
-from cdlgan_store.fleet import Fenced
+from cdlgan_store.jobs import lifecycle, reports
+from cdlgan_store.jobs.outcomes import Outcome
+from cdlgan_store.scheduling import fleet
+from cdlgan_store.scheduling.fleet import Fenced
+from cdlgan_store.storage import garbage
 from cdlgan_store.store import Store
-from cdlgan_store.tables import Artifact, Job, Lease
 from cdlgan_worker import inputs
 from cdlgan_worker.clock import awake_seconds
 from cdlgan_worker.hardware import Hardware, free_port, own_address
@@ -40,7 +43,7 @@ _PEER_GRACE_SECONDS = 2
 logger = logging.getLogger(__name__)
 
 
-class Meeting(BaseModel):
+class Rendezvous(BaseModel):
     address: str
     port: int
     resume: str | None
@@ -50,8 +53,8 @@ class Meeting(BaseModel):
 class Over(Exception):
     """The attempt ends here, before its ranks have said so."""
 
-    def __init__(self, ending: Ending) -> None:
-        self.ending = ending
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
 
 
 class Attempt(threading.Thread):
@@ -95,18 +98,18 @@ class Attempt(threading.Thread):
 
     def run(self) -> None:
         logger.info("%s: attempt %d starts.", self._job.id, self.lease.attempt)
-        ending = self._attempt()
+        outcome = self._attempt()
         if self._link.cut.is_set():
             logger.info(
                 "%s: attempt %d is no longer this worker's.", self._job.id, self.lease.attempt
             )
         else:
-            logger.info("%s: %s. %s", self._job.id, ending.kind, ending.reason or "")
-        if ending.reason:
-            self._publisher.log(ending.reason)
+            logger.info("%s: %s. %s", self._job.id, outcome.kind, outcome.reason or "")
+        if outcome.reason:
+            self._publisher.log(outcome.reason)
         with suppress(Exception):
             self._publisher.flush()
-        went_wrong = ending.kind in ("failed", "crashed") and not self._link.cut.is_set()
+        went_wrong = outcome.kind in ("failed", "crashed") and not self._link.cut.is_set()
         self._link.cut.set()
         if self._ranks:
             self._ranks.kill()
@@ -115,43 +118,43 @@ class Attempt(threading.Thread):
         shutil.rmtree(self._folder, ignore_errors=True)
         if went_wrong and (
             trouble := self._health.examine(
-                ending, self.lease.device, self._variables(), disk_was_full=disk_was_full
+                outcome, self.lease.device, self._variables(), disk_was_full=disk_was_full
             )
         ):
-            ending = Ending(kind="stopped", reason=f"Its worker handed it back. {trouble}")
+            outcome = Outcome(kind="stopped", reason=f"Its worker handed it back. {trouble}")
         while True:
             try:
-                self._report(ending)
+                self._report(outcome)
                 break
             except DATABASE_AWAY:
                 time.sleep(0.5)
             except Exception as error:
-                logger.exception("%s: its ending was not recorded.", self._job.id)
-                ending = Ending(kind="crashed", reason=f"No ending was recorded: {brief(error)}")
+                logger.exception("%s: its outcome was not recorded.", self._job.id)
+                outcome = Outcome(kind="crashed", reason=f"No outcome was recorded: {brief(error)}")
                 time.sleep(0.5)
         self.is_over = True
         self._on_end()
 
-    def _attempt(self) -> Ending:
+    def _attempt(self) -> Outcome:
         try:
             plan, gang = self._prepare()
-            ending = self._supervise(plan, gang)
-            if self._job.kind == "import" and ending.kind == "succeeded":
+            outcome = self._supervise(plan, gang)
+            if self._job.kind == "import" and outcome.kind == "succeeded":
                 folder = plan.output / "dataset"
                 prefix = garbage.dataset_prefix(self._job.id, self.lease.attempt)
                 info = DatasetInfo.model_validate_json((folder / INFO_FILE).read_bytes())
                 self._imported = info, upload_folder(self._link, folder, prefix)
-            return ending
+            return outcome
         except Over as over:
-            return over.ending
+            return over.outcome
         except Fenced:
             self._link.cut.set()
-            return Ending(kind="crashed", reason="The worker lost its lease on the job.")
+            return Outcome(kind="crashed", reason="The worker lost its lease on the job.")
         except CdlganError as error:
-            return Ending(kind="failed", reason=str(error))
+            return Outcome(kind="failed", reason=str(error))
         except Exception as error:
             logger.exception("%s: the worker could not go on.", self._job.id)
-            return Ending(kind="crashed", reason=f"The worker could not go on: {brief(error)}")
+            return Outcome(kind="crashed", reason=f"The worker could not go on: {brief(error)}")
 
     def _prepare(self) -> tuple[Plan, Gang | None]:
         job, link, settings = self._job, self._link, self._store.settings
@@ -171,22 +174,22 @@ class Attempt(threading.Thread):
             return plan, None
         plan.dataset = inputs.dataset(link, job.dataset, plan.cache) if job.dataset else None
         plan.reference = inputs.dataset(link, job.reference, plan.cache) if job.reference else None
-        meeting = self._lead(plan) if self._leads else self._follow(plan)
-        if not meeting:
+        rendezvous = self._lead(plan) if self._leads else self._follow(plan)
+        if not rendezvous:
             return plan, None
         own = own_address(settings)
-        return plan, Gang(job.nodes, self.lease.node_rank, own, meeting.address, meeting.port)
+        return plan, Gang(job.nodes, self.lease.node_rank, own, rendezvous.address, rendezvous.port)
 
-    def _lead(self, plan: Plan) -> Meeting | None:
+    def _lead(self, plan: Plan) -> Rendezvous | None:
         checkpoint = inputs.newest_whole_checkpoint(
             self._link, plan.folder, lambda text: self._publisher.event(Warned(message=text))
         )
         plan.resume = plan.folder / checkpoint.name if checkpoint else None
         if self._job.parent and not checkpoint:
             plan.model = inputs.model(self._link, self._job, None, plan.folder / "parent")
-        meeting = None
+        rendezvous = None
         if self._job.nodes > 1:
-            meeting = Meeting(
+            rendezvous = Rendezvous(
                 address=own_address(self._store.settings),
                 port=free_port(),
                 resume=plan.resume.name if plan.resume else None,
@@ -195,23 +198,25 @@ class Attempt(threading.Thread):
 
         def begin(session: Session, job: Job) -> None:
             reports.begin(session, job, checkpoint.step if checkpoint else 0)
-            job.meeting = meeting.model_dump() if meeting else None
+            job.rendezvous = rendezvous.model_dump() if rendezvous else None
 
         self._link.write(begin)
-        return meeting
+        return rendezvous
 
-    def _follow(self, plan: Plan) -> Meeting:
-        while not self._job.meeting:
+    def _follow(self, plan: Plan) -> Rendezvous:
+        while not self._job.rendezvous:
             self._check_stop(can_checkpoint=False)
             self._wait()
-        meeting = Meeting.model_validate(self._job.meeting)
-        if meeting.model:
-            plan.model = inputs.model(self._link, self._job, meeting.model, plan.folder / "parent")
-        if meeting.resume:
-            key = (self._job.id, meeting.resume)
+        rendezvous = Rendezvous.model_validate(self._job.rendezvous)
+        if rendezvous.model:
+            plan.model = inputs.model(
+                self._link, self._job, rendezvous.model, plan.folder / "parent"
+            )
+        if rendezvous.resume:
+            key = (self._job.id, rendezvous.resume)
             checkpoint = self._link.read(lambda session: session.get_one(Artifact, key))
             plan.resume = inputs.artifact(self._link, checkpoint, plan.folder)
-        return meeting
+        return rendezvous
 
     def _variables(self) -> dict[str, str]:
         hardware = self._hardware
@@ -221,7 +226,7 @@ class Attempt(threading.Thread):
             "OMP_NUM_THREADS": str(max(1, hardware.threads // self._job.processes)),
         }
 
-    def _supervise(self, plan: Plan, gang: Gang | None) -> Ending:
+    def _supervise(self, plan: Plan, gang: Gang | None) -> Outcome:
         self._check_stop(can_checkpoint=False)
         ranks = self._ranks = Ranks(
             plan,
@@ -233,46 +238,46 @@ class Attempt(threading.Thread):
             on_exit=self._changed.set,
         )
         try:
-            ending = self._watch(ranks, plan)
+            outcome = self._watch(ranks, plan)
         except Over as over:
-            ending = over.ending
+            outcome = over.outcome
         ranks.kill()
-        # Whatever the ending, a checkpoint that was written is worth keeping.
+        # Whatever the outcome, a checkpoint that was written is worth keeping.
         while self._publisher.has_files:
             self._wait()
         self._publisher.flush()
         if self._publisher.error:
             raise self._publisher.error
-        return ending
+        return outcome
 
-    def _watch(self, ranks: Ranks, plan: Plan) -> Ending:
+    def _watch(self, ranks: Ranks, plan: Plan) -> Outcome:
         stall_seconds, give_up_at = self._store.settings.stall_seconds, math.inf
         while not ranks.are_over():
             # Only the first node hears from the trainer, so the others must assume that it runs.
             is_under_way = self._publisher.has_started or not self._leads
             if self._check_stop(can_checkpoint=self._job.kind == "train" and is_under_way):
                 plan.stop_file.touch()
-            if self._leads and self._job.peer_ending:
+            if self._leads and self._job.peer_outcome:
                 # If the ranks stopped together, ours are about to say so.
                 give_up_at = min(give_up_at, awake_seconds() + _PEER_GRACE_SECONDS)
                 if awake_seconds() >= give_up_at:
-                    return Ending.model_validate(self._job.peer_ending)
+                    return Outcome.model_validate(self._job.peer_outcome)
             if self._leads and awake_seconds() - ranks.last_heard > stall_seconds:
                 reason = f"The job hung: it made no progress for {stall_seconds:g} s."
-                return Ending(kind="crashed", reason=reason)
+                return Outcome(kind="crashed", reason=reason)
             self._wait()
         ranks.kill()
-        ending = ranks.ending()
-        if self._leads and self._job.nodes > 1 and ending.kind == "crashed":
+        outcome = ranks.outcome()
+        if self._leads and self._job.nodes > 1 and outcome.kind == "crashed":
             # Another node may be about to tell of the cause.
             self._link.cut.wait(_PEER_GRACE_SECONDS / 2)
-        return ending
+        return outcome
 
     def _check_stop(self, *, can_checkpoint: bool) -> bool:
         """Whether the ranks should stop at a checkpoint. With none to take, the attempt is over."""
         wanted = self._handing_back or (self._leads and self._job.pause_requested)
         if wanted and not can_checkpoint:
-            raise Over(Ending(kind="stopped", reason="Handed back."))
+            raise Over(Outcome(kind="stopped", reason="Handed back."))
         return wanted
 
     def _wait(self) -> None:
@@ -283,23 +288,23 @@ class Attempt(threading.Thread):
         if self._publisher.error:
             raise self._publisher.error
 
-    def _report(self, ending: Ending) -> None:
+    def _report(self, outcome: Outcome) -> None:
         with self._store.database.exclusive() as session:
             fleet.release(session, self.lease)
             if self._leads:
-                self._end(session, ending)
-            elif ending.kind != "succeeded":
+                self._end(session, outcome)
+            elif outcome.kind != "succeeded":
                 with suppress(Fenced):
                     job = fleet.fenced(session, self.lease.job_id, self.lease.attempt)
-                    job.peer_ending = job.peer_ending or ending.model_dump()
+                    job.peer_outcome = job.peer_outcome or outcome.model_dump()
 
-    def _end(self, session: Session, ending: Ending) -> None:
+    def _end(self, session: Session, outcome: Outcome) -> None:
         try:
             job = fleet.fenced(session, self.lease.job_id, self.lease.attempt)
         except Fenced:
             if self._job.kind == "import":
                 datasets.discard_unregistered(session, self._job, self.lease.attempt)
             return
-        if self._imported and ending.kind == "succeeded":
+        if self._imported and outcome.kind == "succeeded":
             datasets.register(session, job, *self._imported)
-        lifecycle.end_attempt(session, job, ending, self._store.settings.max_failures)
+        lifecycle.end_attempt(session, job, outcome, self._store.settings.max_failures)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import psutil
 from sqlalchemy import make_url
 
-from cdlgan.cores import usable_cores, usable_threads
+from cdlgan.runtime.threads import usable_cores, usable_threads
 from cdlgan_store.errors import SetupError
 from cdlgan_store.settings import Settings
 

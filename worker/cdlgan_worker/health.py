@@ -12,9 +12,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
-from cdlgan_store import disk
-from cdlgan_store.endings import OUT_OF_MEMORY, Ending
-from cdlgan_store.objects import StorageError
+from cdlgan_store.jobs.outcomes import OUT_OF_MEMORY, Outcome
+from cdlgan_store.storage import disk
+from cdlgan_store.storage.objects import StorageError
 from cdlgan_store.store import Store
 from cdlgan_worker.clock import awake_seconds
 from cdlgan_worker.launch import rank_environment, without_secrets
@@ -67,16 +67,16 @@ class Health:
         return None
 
     def examine(
-        self, ending: Ending, device: str, variables: Mapping[str, str], *, disk_was_full: bool
+        self, outcome: Outcome, device: str, variables: Mapping[str, str], *, disk_was_full: bool
     ) -> str | None:
         """The fault of this machine that ended an attempt, if any. Its files must be gone."""
-        reason, checks = ending.reason or "", list[Check]()
+        reason, checks = outcome.reason or "", list[Check]()
         if trouble := self.disk_trouble():
             return trouble
-        if disk_was_full or (ending.kind == "crashed" and any(w in reason for w in _NO_ROOM)):
+        if disk_was_full or (outcome.kind == "crashed" and any(w in reason for w in _NO_ROOM)):
             until = awake_seconds() + _TRY_AGAIN_SECONDS
             checks.append(partial(self._too_little_room, self._free_bytes(), until))
-        if ending.kind == "crashed":
+        if outcome.kind == "crashed":
             checks += [self._storage_trouble, partial(_device_trouble, device, variables, 0)]
         elif reason.startswith(OUT_OF_MEMORY) and device == "cuda":
             checks.append(partial(_device_trouble, device, variables, 0.5))

@@ -14,10 +14,13 @@ from sqlalchemy.orm import Session
 from cdlgan.errors import CheckpointError, DatasetError
 from cdlgan.formats.dataset import DatasetInfo
 from cdlgan.formats.files import file_sha256
-from cdlgan_store import artifacts, datasets, garbage, jobs
-from cdlgan_store.imports import BUILT_IN, UPLOAD
-from cdlgan_store.objects import BadObject
-from cdlgan_store.tables import Artifact, Dataset, Job
+from cdlgan_store import datasets
+from cdlgan_store.db.tables import Artifact, Dataset, Job
+from cdlgan_store.jobs import artifacts
+from cdlgan_store.jobs import service as jobs
+from cdlgan_store.jobs.imports import BUILT_IN, UPLOAD
+from cdlgan_store.storage import garbage
+from cdlgan_store.storage.objects import BadObject
 from cdlgan_worker.link import Link
 
 MAX_BUCKET_OBJECTS = 5_000_000
@@ -49,7 +52,7 @@ def dataset(link: Link, name: str, cache: Path) -> Path:
 def _first_damaged(link: Link, row: Dataset, folder: Path) -> str | None:
     assert row.files
     for name in DatasetInfo.model_validate(row.info).files:
-        if link.patiently(partial(_sha256, folder / name)) != row.files[name]["sha256"]:
+        if link.retry(partial(_sha256, folder / name)) != row.files[name]["sha256"]:
             return name
     return None
 
@@ -74,7 +77,7 @@ def _download(link: Link, row: Dataset, folder: Path) -> None:
     try:
         for name, file in row.files.items():
             key, path = f"{row.prefix}{name}", partial_folder / name
-            link.patiently(partial(link.store.objects.fetch, key, path, file["sha256"]))
+            link.retry(partial(link.store.objects.fetch, key, path, file["sha256"]))
         partial_folder.rename(folder)
     except BadObject as error:
         raise DatasetError(f"{error} Delete '{row.name}' and import it again.") from None
@@ -91,7 +94,7 @@ def _evict_unused(cached: Path) -> None:
 
 def artifact(link: Link, row: Artifact, folder: Path) -> Path:
     path = folder / row.name
-    link.patiently(partial(link.store.objects.fetch, row.key, path, row.sha256))
+    link.retry(partial(link.store.objects.fetch, row.key, path, row.sha256))
     return path
 
 
@@ -146,13 +149,13 @@ def import_source(link: Link, job: Job, folder: Path) -> Path | None:
     key = garbage.upload_key(job.id)
     if path := objects.in_place(key):
         return path
-    link.patiently(partial(objects.fetch, key, folder / "upload"))
+    link.retry(partial(objects.fetch, key, folder / "upload"))
     return folder / "upload"
 
 
 def _from_bucket(link: Link, source: str, folder: Path) -> Path:
     """`source` names one object, or a folder of them."""
-    from cdlgan_store.s3 import Bucket
+    from cdlgan_store.storage.s3 import Bucket
 
     limit = link.store.settings.max_upload_bytes
     name, _, wanted = source.removeprefix("s3://").rstrip("/").partition("/")
@@ -177,14 +180,14 @@ def _from_bucket(link: Link, source: str, folder: Path) -> Path:
                 )
         return paths
 
-    if not (paths := link.patiently(listing)):
+    if not (paths := link.retry(listing)):
         raise DatasetError(f"There is nothing under {source}. Check the bucket and the prefix.")
     with ThreadPoolExecutor(_PARALLEL_FETCHES) as pool:
         keys = list(paths)
 
         def fetch_share(start: int) -> None:
             for key in keys[start::_PARALLEL_FETCHES]:
-                link.patiently(partial(bucket.fetch, key, paths[key]))
+                link.retry(partial(bucket.fetch, key, paths[key]))
 
         list(pool.map(fetch_share, range(_PARALLEL_FETCHES)))
     return paths.get(wanted, folder)

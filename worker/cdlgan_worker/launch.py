@@ -14,7 +14,7 @@ import psutil
 from pydantic import Field, TypeAdapter, ValidationError
 
 from cdlgan.formats.events import Event, EventSink
-from cdlgan_store.endings import MAX_MESSAGE_LENGTH, Ending
+from cdlgan_store.jobs.outcomes import MAX_MESSAGE_LENGTH, Outcome
 from cdlgan_worker.clock import awake_seconds
 from cdlgan_worker.hardware import interface_of
 from cdlgan_worker.plan import Plan
@@ -26,8 +26,8 @@ _INHERITED = re.compile(
     r"|(LC|XDG|LD|DYLD|SSL|HF|TIMM|MALLOC|OMP|KMP|MKL|OPENBLAS|ONEDNN|DNNL|ATEN|TRITON)_.*"
     r"|(CUDA|CUDNN|CUBLAS|NVIDIA|NCCL|GLOO|UCX|FI|PYTORCH|TORCH|TORCHINDUCTOR)_.*"
 )
-_MESSAGES: TypeAdapter[Event | Ending] = TypeAdapter(
-    Annotated[Event | Ending, Field(discriminator="type")]
+_MESSAGES: TypeAdapter[Event | Outcome] = TypeAdapter(
+    Annotated[Event | Outcome, Field(discriminator="type")]
 )
 
 
@@ -54,7 +54,7 @@ class Ranks:
         on_exit: Callable[[], None],
     ) -> None:
         self._count, self._on_event, self._on_log = processes, on_event, on_log
-        self._endings: list[Ending] = []
+        self._outcomes: list[Outcome] = []
         self._last_line = ""
         self.last_heard = awake_seconds()
         self._children: list[subprocess.Popen[bytes]] = []
@@ -79,7 +79,7 @@ class Ranks:
     def are_over(self) -> bool:
         """All have ended, or one has died and the rest would wait for it for ever."""
         codes = [child.poll() for child in self._children]
-        return any(codes) or None not in codes or len(self._endings) == self._count
+        return any(codes) or None not in codes or len(self._outcomes) == self._count
 
     def kill(self) -> None:
         """Returns once they are gone and all that they said has been heard."""
@@ -100,18 +100,18 @@ class Ranks:
         for reader in self._readers:
             reader.join(10)
 
-    def ending(self) -> Ending:
+    def outcome(self) -> Outcome:
         """After `kill`. When one rank fails the others crash too, so the first cause is sought."""
-        troubles = [ending for ending in self._endings if ending.kind in ("failed", "crashed")]
-        if len(self._endings) == self._count and not troubles:
-            return self._endings[0]
-        if failed := [ending for ending in troubles if ending.kind == "failed"]:
+        troubles = [outcome for outcome in self._outcomes if outcome.kind in ("failed", "crashed")]
+        if len(self._outcomes) == self._count and not troubles:
+            return self._outcomes[0]
+        if failed := [outcome for outcome in troubles if outcome.kind == "failed"]:
             return failed[0]
         codes = [child.returncode for child in self._children if child not in self._killed]
         if signals := [-code for code in codes if code < 0]:
-            return Ending(kind="crashed", reason=_killed_by(signals[0]))
+            return Outcome(kind="crashed", reason=_killed_by(signals[0]))
         reason = f"A rank ended with no word of why. The log ends: {self._last_line}"
-        return troubles[0] if troubles else Ending(kind="crashed", reason=reason)
+        return troubles[0] if troubles else Outcome(kind="crashed", reason=reason)
 
     def _start(self, arguments: list[str], environment: Mapping[str, str]) -> None:
         child = subprocess.Popen(
@@ -137,9 +137,9 @@ class Ranks:
                     self._log(line)
                     continue
                 self.last_heard = awake_seconds()
-                if isinstance(message, Ending):
+                if isinstance(message, Outcome):
                     message.reason = message.reason and without_secrets(message.reason)
-                    self._endings.append(message)
+                    self._outcomes.append(message)
                     self._on_exit()
                 else:
                     self._on_event(message)

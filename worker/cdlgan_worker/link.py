@@ -7,13 +7,13 @@ from typing import TypeVar
 
 from sqlalchemy.orm import Session
 
-from cdlgan_store import fleet
-from cdlgan_store.database import DATABASE_AWAY
+from cdlgan_store.db.database import DATABASE_AWAY
+from cdlgan_store.db.tables import Job, Lease
 from cdlgan_store.errors import brief
-from cdlgan_store.fleet import Fenced
-from cdlgan_store.objects import StorageAway
+from cdlgan_store.scheduling import fleet
+from cdlgan_store.scheduling.fleet import Fenced
+from cdlgan_store.storage.objects import StorageAway
 from cdlgan_store.store import Store
-from cdlgan_store.tables import Job, Lease
 from cdlgan_worker.clock import awake_seconds
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ class Link:
         self.store, self.lease = store, lease
         self.cut = threading.Event()
 
-    def patiently(self, call: Callable[[], T]) -> T:
+    def retry(self, call: Callable[[], T]) -> T:
         """Repeats the call through an outage, up to the stall timeout. Raises Fenced once cut."""
         give_up_at, pause = awake_seconds() + self.store.settings.stall_seconds, 0.1
         while not self.cut.is_set():
@@ -45,7 +45,7 @@ class Link:
             with self.store.database.read() as session:
                 return query(session)
 
-        return self.patiently(call)
+        return self.retry(call)
 
     def write(self, change: Callable[[Session, Job], T]) -> T:
         """Raises Fenced, having changed nothing, if this attempt is no longer the running one."""
@@ -54,4 +54,4 @@ class Link:
             with self.store.database.write() as session:
                 return change(session, fleet.fenced(session, self.lease.job_id, self.lease.attempt))
 
-        return self.patiently(call)
+        return self.retry(call)

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from cdlgan.formats.events import Event, FileWritten, Metrics, Scored, Started, Warned
 from cdlgan.formats.files import file_sha256
-from cdlgan_store import garbage, reports
-from cdlgan_store.fleet import Fenced
-from cdlgan_store.tables import Artifact
+from cdlgan_store.db.tables import Artifact
+from cdlgan_store.jobs import reports
+from cdlgan_store.scheduling.fleet import Fenced
+from cdlgan_store.storage import garbage
 from cdlgan_worker.link import Link
 
 MAX_LOG_LINES = 10_000
@@ -135,7 +136,7 @@ class Publisher:
             "size": size,
             "sha256": file_sha256(file.path),
         }
-        link.patiently(lambda: objects.put_file(key, file.path))
+        link.retry(lambda: objects.put_file(key, file.path))
         try:
             # A resumed run does not repeat the metrics that came before its checkpoint.
             self.flush()
@@ -151,7 +152,7 @@ def upload_folder(link: Link, folder: Path, prefix: str) -> dict[str, dict[str, 
     files: dict[str, dict[str, int | str]] = {}
     for path in sorted(folder.iterdir()):
         files[path.name] = {"size": path.stat().st_size, "sha256": file_sha256(path)}
-        link.patiently(partial(link.store.objects.put_file, prefix + path.name, path))
+        link.retry(partial(link.store.objects.put_file, prefix + path.name, path))
     return files
 
 

@@ -1,6 +1,6 @@
 """The entry point of a rank: `python -m cdlgan_worker.rank PLAN_FILE`.
 
-Events go to the worker as lines of JSON on standard output, and the last line is an `Ending`.
+Events go to the worker as lines of JSON on standard output, and the last line is an `Outcome`.
 All that the libraries print goes to standard error, which is the job's log.
 """
 
@@ -19,7 +19,7 @@ from pydantic import BaseModel
 
 from cdlgan.errors import CdlganError, DeviceError
 from cdlgan.formats.events import Event, FileWritten
-from cdlgan_store.endings import OUT_OF_MEMORY, Ending
+from cdlgan_store.jobs.outcomes import OUT_OF_MEMORY, Outcome
 from cdlgan_worker import lifeline
 from cdlgan_worker.plan import Plan
 from cdlgan_worker.tasks import TASKS
@@ -58,10 +58,10 @@ class Channel:
             time.sleep(0.1)
 
 
-def _ending_after(error: BaseException) -> Ending:
+def _outcome_after(error: BaseException) -> Outcome:
     # The worker chose the device, so its absence is no fault of the spec.
     if isinstance(error, CdlganError) and not isinstance(error, DeviceError):
-        return Ending(kind="failed", reason=str(error))
+        return Outcome(kind="failed", reason=str(error))
     traceback.print_exception(error)
     cause = f"{type(error).__name__}: {error}"
     if isinstance(error, MemoryError) or any(
@@ -69,10 +69,10 @@ def _ending_after(error: BaseException) -> Ending:
     ):
         # The same allocation would be refused again.
         reason = f"{OUT_OF_MEMORY} Lower batch_size or model.width. {cause}"
-        return Ending(kind="failed", reason=reason)
+        return Outcome(kind="failed", reason=reason)
     if os.strerror(errno.ENOSPC) in cause:
         cause = f"The worker's disk is full. {cause}"
-    return Ending(kind="crashed", reason=cause)
+    return Outcome(kind="crashed", reason=cause)
 
 
 def main() -> None:
@@ -85,14 +85,14 @@ def main() -> None:
     plan = Plan.model_validate_json(Path(sys.argv[1]).read_bytes())
     channel = Channel(plan)
     try:
-        ending = TASKS[plan.kind](
+        outcome = TASKS[plan.kind](
             plan, channel.emit, lambda: terminated.is_set() or plan.stop_file.exists()
         )
     except Exception as error:
-        ending = _ending_after(error)
-    channel.send(ending)
+        outcome = _outcome_after(error)
+    channel.send(outcome)
     # Tearing torch down takes most of a second, and can hang on a peer that has died.
-    os._exit(0 if ending.kind in ("succeeded", "stopped") else 1)
+    os._exit(0 if outcome.kind in ("succeeded", "stopped") else 1)
 
 
 if __name__ == "__main__":

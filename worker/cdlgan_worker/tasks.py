@@ -12,14 +12,14 @@ from cdlgan.formats.dataset import Dataset, Images
 from cdlgan.formats.events import EventSink, FileWritten
 from cdlgan.formats.pictures import grid_png
 from cdlgan.specs import EvaluateSpec, ExportSpec, SampleSpec, stored_training, validate
-from cdlgan_store.endings import Ending
-from cdlgan_store.imports import BUILT_IN, PREVIEW_FILE, ImportSpec
+from cdlgan_store.jobs.imports import BUILT_IN, PREVIEW_FILE, ImportSpec
+from cdlgan_store.jobs.outcomes import Outcome
 from cdlgan_worker.plan import Plan
 
 ShouldStop = Callable[[], bool]
 
 
-def _train(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Ending:
+def _train(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Outcome:
     from cdlgan.training import Trainer
 
     spec = stored_training(plan.spec)
@@ -38,22 +38,22 @@ def _train(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Ending:
             device=plan.device,
         ).run()
     if not result.finished:
-        return Ending(kind="stopped", reason=f"Handed back at step {result.step}.")
-    return Ending(kind="succeeded", result=result.model_dump(mode="json", exclude={"finished"}))
+        return Outcome(kind="stopped", reason=f"Handed back at step {result.step}.")
+    return Outcome(kind="succeeded", result=result.model_dump(mode="json", exclude={"finished"}))
 
 
-def _sample(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Ending:
+def _sample(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Outcome:
     from cdlgan.formats.checkpoint import read_header
-    from cdlgan.sampling import write_samples
+    from cdlgan.inference.sampling import write_samples
 
     assert plan.model
     spec = validate(SampleSpec, plan.spec)
     path = write_samples(spec, plan.model, plan.output, emit, plan.device)
     result = {"artifact": path.name, "step": read_header(plan.model).step}
-    return Ending(kind="succeeded", result=result)
+    return Outcome(kind="succeeded", result=result)
 
 
-def _evaluate(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Ending:
+def _evaluate(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Outcome:
     from cdlgan.formats.checkpoint import read_header
     from cdlgan.scores import evaluate
 
@@ -72,12 +72,12 @@ def _evaluate(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Ending:
         "score_report": report.model_dump(mode="json"),
         "step": read_header(plan.model).step if plan.model else None,
     }
-    return Ending(kind="succeeded", result=result)
+    return Outcome(kind="succeeded", result=result)
 
 
-def _export(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Ending:
-    from cdlgan.exporting import export_file
+def _export(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Outcome:
     from cdlgan.formats.export import CONFIG_FILE, Config
+    from cdlgan.inference.export import export_file
 
     assert plan.model
     paths = export_file(validate(ExportSpec, plan.spec), plan.model, plan.output, plan.device)
@@ -91,10 +91,10 @@ def _export(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Ending:
         "weights_sha256": config.weights_sha256,
         "scores": config.score_report.scores if config.score_report else {},
     }
-    return Ending(kind="succeeded", result=result)
+    return Outcome(kind="succeeded", result=result)
 
 
-def _import(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Ending:
+def _import(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Outcome:
     from cdlgan.data import build_built_in, import_dataset
 
     spec, destination = validate(ImportSpec, plan.spec), plan.output / "dataset"
@@ -107,10 +107,10 @@ def _import(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Ending:
     spread = np.linspace(0, info.images - 1, shown, dtype=np.int64)
     (destination / PREVIEW_FILE).write_bytes(grid_png(Dataset.open(destination).take(spread)))
     result = {"dataset": spec.name, "images": info.images, "sha256": info.sha256}
-    return Ending(kind="succeeded", result=result)
+    return Outcome(kind="succeeded", result=result)
 
 
-TASKS: dict[str, Callable[[Plan, EventSink, ShouldStop], Ending]] = {
+TASKS: dict[str, Callable[[Plan, EventSink, ShouldStop], Outcome]] = {
     "train": _train,
     "sample": _sample,
     "evaluate": _evaluate,
@@ -134,8 +134,8 @@ def _process_group(plan: Plan) -> Iterator[None]:
 
     import torch.distributed as dist
 
-    from cdlgan.device import pick_device
     from cdlgan.ranks import join
+    from cdlgan.runtime.device import pick_device
 
     under_torchrun = "MASTER_ADDR" in os.environ
     join(

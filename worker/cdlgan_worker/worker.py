@@ -14,13 +14,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from cdlgan_store import fleet
-from cdlgan_store.database import DATABASE_AWAY
-from cdlgan_store.endings import Ending
+from cdlgan_store.db.database import DATABASE_AWAY
 from cdlgan_store.errors import brief
-from cdlgan_store.placement import Offer
+from cdlgan_store.jobs.outcomes import Outcome
+from cdlgan_store.jobs.states import Status
+from cdlgan_store.scheduling import fleet
+from cdlgan_store.scheduling.placement import Offer
 from cdlgan_store.settings import Settings
-from cdlgan_store.states import Status
 from cdlgan_store.store import Store
 from cdlgan_worker.attempt import Attempt
 from cdlgan_worker.clock import awake_seconds
@@ -99,9 +99,11 @@ class Worker:
 
     def _leave(self) -> None:
         """Ranks that are still running end with this process, as its pipes close."""
-        ending = Ending(kind="stopped", reason=f"Worker {self._name} was stopped.")
+        outcome = Outcome(kind="stopped", reason=f"Worker {self._name} was stopped.")
         with suppress(*DATABASE_AWAY), self._store.database.exclusive() as session:
-            fleet.dismiss(session, self._offer.worker_id, ending, self._store.settings.max_failures)
+            fleet.dismiss(
+                session, self._offer.worker_id, outcome, self._store.settings.max_failures
+            )
         for attempt in list(self._attempts.values()):
             attempt.abandon()
 

@@ -11,25 +11,26 @@ from cdlgan.formats.pictures import png
 from cdlgan.specs import validate
 from cdlgan.specs.imports import ImportOptions
 from cdlgan.specs.names import BUILT_IN_DATASETS
-from cdlgan_api import transfer, views
-from cdlgan_api.intake import Intake
-from cdlgan_api.needs import (
+from cdlgan_api import schemas, transfer
+from cdlgan_api.dependencies import (
     Force,
     IdempotencyKey,
     Limit,
     NameCursor,
-    StoreNeed,
+    StoreDependency,
     Token,
     Writer,
     in_path,
     page_of,
 )
 from cdlgan_api.openapi import bytes_of, upload_body
-from cdlgan_store import datasets, garbage
+from cdlgan_api.uploads import DatasetUpload
+from cdlgan_store import datasets
+from cdlgan_store.db.tables import Dataset, Json
 from cdlgan_store.errors import Conflict, NotFound
-from cdlgan_store.imports import PREVIEW_FILE, UPLOAD, ImportSpec
+from cdlgan_store.jobs.imports import PREVIEW_FILE, UPLOAD, ImportSpec
+from cdlgan_store.storage import garbage
 from cdlgan_store.store import Store
-from cdlgan_store.tables import Dataset, Json
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 
@@ -37,8 +38,8 @@ DatasetName = Annotated[str, in_path("The dataset's name.", "digits")]
 Index = Annotated[int, Path(ge=0, description="The image's place, from 0.", examples=[0])]
 
 
-def _shown(row: Dataset) -> views.Dataset:
-    return views.Dataset.model_validate(
+def _shown(row: Dataset) -> schemas.Dataset:
+    return schemas.Dataset.model_validate(
         {
             **(row.info or {}),
             "name": row.name,
@@ -54,7 +55,7 @@ def _shown(row: Dataset) -> views.Dataset:
 async def add_dataset(
     caller: Writer,
     token: Token,
-    store: StoreNeed,
+    store: StoreDependency,
     request: Request,
     response: Response,
     name: Annotated[
@@ -64,13 +65,13 @@ async def add_dataset(
         str, Query(description=ImportSpec.model_fields["source"].description)
     ] = UPLOAD,
     idempotency_key: IdempotencyKey = None,
-) -> views.Dataset:
+) -> schemas.Dataset:
     """Queues an import. The body is one file as it is, such as a zip, a tar or an array."""
     options = {k: v for k, v in request.query_params.items() if k not in ("name", "source")}
     spec = validate(
         ImportSpec, {"name": name, "source": source, "options": validate(ImportOptions, options)}
     )
-    job = await Intake(store, spec, caller, idempotency_key).take(request, token)
+    job = await DatasetUpload(store, spec, caller, idempotency_key).take(request, token)
     store.broker.wake()
     response.headers["Location"] = f"{store.settings.root_path}/v1/datasets/{spec.name}"
     return _shown(
@@ -80,31 +81,31 @@ async def add_dataset(
 
 @router.get("")
 def list_datasets(
-    store: StoreNeed, cursor: NameCursor = None, limit: Limit = 100
-) -> views.Page[views.Dataset]:
+    store: StoreDependency, cursor: NameCursor = None, limit: Limit = 100
+) -> schemas.Page[schemas.Dataset]:
     """By name. The last page ends with the built-in datasets that are not stored yet."""
     with store.database.read() as session:
         rows, following = page_of(session, select(Dataset), Dataset.name, cursor, limit)
         unstored = (
             [] if following else [n for n in BUILT_IN_DATASETS if not session.get(Dataset, n)]
         )
-    available = [views.Dataset(name=name, status="available") for name in unstored]
-    return views.Page(items=[*map(_shown, rows), *available], next=following)
+    available = [schemas.Dataset(name=name, status="available") for name in unstored]
+    return schemas.Page(items=[*map(_shown, rows), *available], next=following)
 
 
 @router.get("/{name}")
-def get_dataset(name: DatasetName, store: StoreNeed) -> views.Dataset:
+def get_dataset(name: DatasetName, store: StoreDependency) -> schemas.Dataset:
     """If its import failed, the name is free again, and the 404 gives the cause."""
     name = name.lower()
     with store.database.read() as session:
         if name in BUILT_IN_DATASETS and not session.get(Dataset, name):
-            return views.Dataset(name=name, status="available")
+            return schemas.Dataset(name=name, status="available")
         return _shown(datasets.get(session, name))
 
 
 @router.delete("/{name}", status_code=204)
 def delete_dataset(
-    name: DatasetName, caller: Writer, store: StoreNeed, force: Force = False
+    name: DatasetName, caller: Writer, store: StoreDependency, force: Force = False
 ) -> None:
     """Refused while a job that is not over needs it, unless it is forced."""
     with store.database.exclusive() as session:
@@ -113,7 +114,7 @@ def delete_dataset(
 
 
 @router.get("/{name}/preview.png", response_class=Response, responses=bytes_of("image/png"))
-def preview_dataset(name: DatasetName, store: StoreNeed) -> Response:
+def preview_dataset(name: DatasetName, store: StoreDependency) -> Response:
     """A grid of the images as the model will see them."""
     _, prefix, files = _stored(store, name)
     chunks = store.objects.read(prefix + PREVIEW_FILE)
@@ -121,7 +122,7 @@ def preview_dataset(name: DatasetName, store: StoreNeed) -> Response:
 
 
 @router.get("/{name}/images/{index}.png", response_class=Response, responses=bytes_of("image/png"))
-def get_image(name: DatasetName, index: Index, store: StoreNeed) -> Response:
+def get_image(name: DatasetName, index: Index, store: StoreDependency) -> Response:
     """One image, exactly as stored."""
     info, prefix, files = _stored(store, name)
     if not info.is_pictures:

@@ -7,15 +7,15 @@ from fastapi import APIRouter
 from cdlgan.specs import TrainSpec, validate
 from cdlgan.specs.names import stored_name
 from cdlgan_api import defaults
-from cdlgan_api.needs import Document, StoreNeed
+from cdlgan_api.dependencies import Document, StoreDependency
 from cdlgan_api.routes.datasets import get_dataset
-from cdlgan_store import fleet
+from cdlgan_store.scheduling import fleet
 
 router = APIRouter(include_in_schema=False)
 
 
 @router.post("/form")
-def fit_form(given: Document, store: StoreNeed) -> dict[str, Any]:
+def fit_form(given: Document, store: StoreDependency) -> dict[str, Any]:
     """The `spec` to submit, fitted to its dataset and the fleet, and what it is once `resolved`."""
     usual = validate(TrainSpec, given)
     assert isinstance(given, dict)

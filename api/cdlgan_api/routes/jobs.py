@@ -12,8 +12,8 @@ from sqlalchemy.orm import Session
 from cdlgan.specs import validate
 from cdlgan.specs.base import Integer, Spec
 from cdlgan.specs.train import MAX_STEPS
-from cdlgan_api import examples, views
-from cdlgan_api.needs import (
+from cdlgan_api import examples, schemas
+from cdlgan_api.dependencies import (
     Document,
     Force,
     IdempotencyKey,
@@ -21,15 +21,17 @@ from cdlgan_api.needs import (
     Limit,
     NumberCursor,
     Owner,
-    StoreNeed,
+    StoreDependency,
     Writer,
     only,
     page_of,
 )
 from cdlgan_api.openapi import document_body
-from cdlgan_store import fleet, garbage, jobs
-from cdlgan_store.states import Status
-from cdlgan_store.tables import Job
+from cdlgan_store.db.tables import Job
+from cdlgan_store.jobs import service as jobs
+from cdlgan_store.jobs.states import Status
+from cdlgan_store.scheduling import fleet
+from cdlgan_store.storage import garbage
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
@@ -41,10 +43,10 @@ class Resumption(Spec):
     """A new total: larger, to train further, or down to the newest checkpoint, to end there."""
 
 
-def _shown(session: Session, rows: Sequence[Job]) -> list[views.Job]:
+def _shown(session: Session, rows: Sequence[Job]) -> list[schemas.Job]:
     is_any_queued = any(row.status == Status.QUEUED for row in rows)
     offers = fleet.offers(session) if is_any_queued else []
-    shown = [views.Job.model_validate(row) for row in rows]
+    shown = [schemas.Job.model_validate(row) for row in rows]
     for view, row in zip(shown, rows, strict=True):
         if row.status == Status.QUEUED:
             view.waiting = fleet.why_waiting(row, offers)
@@ -59,10 +61,10 @@ def _shown(session: Session, rows: Sequence[Job]) -> list[views.Job]:
 def submit_job(
     caller: Writer,
     given: Document,
-    store: StoreNeed,
+    store: StoreDependency,
     response: Response,
     idempotency_key: IdempotencyKey = None,
-) -> views.Job:
+) -> schemas.Job:
     """Queues a job. Sent again with the same `Idempotency-Key`, it returns the same job."""
     with store.database.exclusive() as session:
         job = jobs.submit(session, given, caller, store.settings, idempotency_key)
@@ -74,7 +76,7 @@ def submit_job(
 
 @router.get("")
 def list_jobs(
-    store: StoreNeed,
+    store: StoreDependency,
     status: Annotated[Status | None, Query(description="Only those with this status.")] = None,
     kind: Annotated[str | None, only("Only those of this kind, which may be `import`.")] = None,
     owner: Owner = None,
@@ -83,7 +85,7 @@ def list_jobs(
     study: Annotated[str | None, only("Only the runs of the study with this `id`.")] = None,
     cursor: NumberCursor = None,
     limit: Limit = 50,
-) -> views.Page[views.Job]:
+) -> schemas.Page[schemas.Job]:
     """Newest first."""
     filters = {
         "status": status,
@@ -96,25 +98,25 @@ def list_jobs(
     query = select(Job).filter_by(**{name: value for name, value in filters.items() if value})
     with store.database.read() as session:
         rows, following = page_of(session, query, Job.number, cursor, limit, descending=True)
-        return views.Page(items=_shown(session, rows), next=following)
+        return schemas.Page(items=_shown(session, rows), next=following)
 
 
 @router.get("/{id}")
-def get_job(id: JobId, store: StoreNeed) -> views.Job:
+def get_job(id: JobId, store: StoreDependency) -> schemas.Job:
     """Its status and progress and, once it has succeeded, its result."""
     with store.database.read() as session:
         return _shown(session, [jobs.get(session, id)])[0]
 
 
 @router.post("/{id}/cancel")
-def cancel_job(id: JobId, caller: Writer, store: StoreNeed) -> views.Job:
+def cancel_job(id: JobId, caller: Writer, store: StoreDependency) -> schemas.Job:
     """Ends the job at once and for good. What it has published stays."""
     with store.database.exclusive() as session:
         return _shown(session, [jobs.cancel(session, id, caller)])[0]
 
 
 @router.post("/{id}/pause")
-def pause_job(id: JobId, caller: Writer, store: StoreNeed) -> views.Job:
+def pause_job(id: JobId, caller: Writer, store: StoreDependency) -> schemas.Job:
     """A running job takes a checkpoint and frees its device, and only then shows as paused."""
     with store.database.exclusive() as session:
         return _shown(session, [jobs.pause(session, id, caller)])[0]
@@ -124,7 +126,7 @@ def pause_job(id: JobId, caller: Writer, store: StoreNeed) -> views.Job:
     "/{id}/resume",
     openapi_extra=document_body([Resumption], {"Train further": {"steps": 10_000}}, required=False),
 )
-def resume_job(id: JobId, caller: Writer, given: Document, store: StoreNeed) -> views.Job:
+def resume_job(id: JobId, caller: Writer, given: Document, store: StoreDependency) -> schemas.Job:
     """Goes on from the newest checkpoint of a paused or failed job, or trains one further."""
     steps = validate(Resumption, {} if given is None else given).steps
     with store.database.exclusive() as session:
@@ -134,7 +136,7 @@ def resume_job(id: JobId, caller: Writer, given: Document, store: StoreNeed) -> 
 
 
 @router.delete("/{id}", status_code=204)
-def delete_job(id: JobId, caller: Writer, store: StoreNeed, force: Force = False) -> None:
+def delete_job(id: JobId, caller: Writer, store: StoreDependency, force: Force = False) -> None:
     """Removes a job that is not running, with its metrics, logs and files."""
     with store.database.exclusive() as session:
         jobs.delete(session, id, caller, force=force)

@@ -8,22 +8,22 @@ from sqlalchemy import select
 
 from cdlgan.specs import validate
 from cdlgan.specs.base import Spec, Spelled
-from cdlgan_api import views
-from cdlgan_api.needs import (
+from cdlgan_api import schemas
+from cdlgan_api.dependencies import (
     NAME_PATTERN,
     Admin,
     Document,
     Limit,
     NameCursor,
     Reader,
-    StoreNeed,
+    StoreDependency,
     in_path,
     page_of,
 )
 from cdlgan_api.openapi import document_body
 from cdlgan_store import keys
-from cdlgan_store.states import Role
-from cdlgan_store.tables import Key
+from cdlgan_store.db.tables import Key
+from cdlgan_store.jobs.states import Role
 
 router = APIRouter(tags=["keys"])
 
@@ -42,27 +42,27 @@ class KeyRequest(Spec):
     status_code=201,
     openapi_extra=document_body([KeyRequest], {"To read": {"name": "dashboard", "role": "read"}}),
 )
-def create_key(_: Admin, given: Document, store: StoreNeed) -> views.NewKey:
+def create_key(_: Admin, given: Document, store: StoreDependency) -> schemas.NewKey:
     """For admins. The reply is the only place that shows the token."""
     asked = validate(KeyRequest, given)
     with store.database.exclusive() as session:
         key, token = keys.create(session, asked.name, asked.role)
-    return views.NewKey(**dict(views.Key.model_validate(key)), token=token)
+    return schemas.NewKey(**dict(schemas.Key.model_validate(key)), token=token)
 
 
 @router.get("/keys")
 def list_keys(
-    _: Admin, store: StoreNeed, cursor: NameCursor = None, limit: Limit = 100
-) -> views.Page[views.Key]:
+    _: Admin, store: StoreDependency, cursor: NameCursor = None, limit: Limit = 100
+) -> schemas.Page[schemas.Key]:
     """For admins. By name, and without the first admin key, which is a setting."""
     with store.database.read() as session:
         rows, following = page_of(session, select(Key), Key.name, cursor, limit)
-    return views.Page(items=list(map(views.Key.model_validate, rows)), next=following)
+    return schemas.Page(items=list(map(schemas.Key.model_validate, rows)), next=following)
 
 
 @router.delete("/keys/{name}", status_code=204)
 def revoke_key(
-    name: Annotated[str, in_path("The key's name.", "dashboard")], _: Admin, store: StoreNeed
+    name: Annotated[str, in_path("The key's name.", "dashboard")], _: Admin, store: StoreDependency
 ) -> None:
     """A new key of the same name takes over what this one owned."""
     with store.database.exclusive() as session:
@@ -70,6 +70,6 @@ def revoke_key(
 
 
 @router.get("/me")
-async def own_key(caller: Reader) -> views.Key:
+async def own_key(caller: Reader) -> schemas.Key:
     """The name and role of the key that made this call."""
-    return views.Key.model_validate(caller)
+    return schemas.Key.model_validate(caller)

@@ -12,14 +12,14 @@ from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from cdlgan_api import views
-from cdlgan_api.needs import Limit, NameCursor, StoreNeed, authenticate, page_of
-from cdlgan_store import fleet
-from cdlgan_store.database import now
-from cdlgan_store.objects import StorageError
-from cdlgan_store.placement import DEVICES_BEST_FIRST
-from cdlgan_store.states import Status
-from cdlgan_store.tables import Job, Lease, Worker
+from cdlgan_api import schemas
+from cdlgan_api.dependencies import Limit, NameCursor, StoreDependency, authenticate, page_of
+from cdlgan_store.db.database import now
+from cdlgan_store.db.tables import Job, Lease, Worker
+from cdlgan_store.jobs.states import Status
+from cdlgan_store.scheduling import fleet
+from cdlgan_store.scheduling.placement import DEVICES_BEST_FIRST
+from cdlgan_store.storage.objects import StorageError
 
 router = APIRouter(tags=["monitoring"])
 unversioned = APIRouter(tags=["monitoring"])
@@ -32,15 +32,15 @@ logger = logging.getLogger(__name__)
 
 @router.get("/workers")
 def list_workers(
-    store: StoreNeed, cursor: NameCursor = None, limit: Limit = 1000
-) -> views.Page[views.Worker]:
+    store: StoreDependency, cursor: NameCursor = None, limit: Limit = 1000
+) -> schemas.Page[schemas.Worker]:
     """The workers that hold a live lease, and what each is running."""
     with store.database.read() as session:
         rows, following = page_of(session, fleet.live_workers(), Worker.id, cursor, limit)
-        workers = {row.id: views.Worker.model_validate(row) for row in rows}
+        workers = {row.id: schemas.Worker.model_validate(row) for row in rows}
         for lease in session.scalars(select(Lease).where(Lease.worker_id.in_(workers))):
-            workers[lease.worker_id].leases.append(views.Lease.model_validate(lease))
-    return views.Page(items=list(workers.values()), next=following)
+            workers[lease.worker_id].leases.append(schemas.Lease.model_validate(lease))
+    return schemas.Page(items=list(workers.values()), next=following)
 
 
 class _Gauges(Collector):
@@ -91,27 +91,27 @@ class _Gauges(Collector):
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 @unversioned.get("/metrics", dependencies=[Depends(authenticate)], include_in_schema=False)
-def prometheus_metrics(store: StoreNeed) -> Response:
+def prometheus_metrics(store: StoreDependency) -> Response:
     """For Prometheus. Also served at `/metrics`."""
     with store.database.read() as session:
         return Response(generate_latest(_Gauges(session)), media_type=CONTENT_TYPE_LATEST)
 
 
 @unversioned.get("/healthz")
-async def is_alive() -> views.Liveness:
+async def is_alive() -> schemas.Liveness:
     """Needs no key, and checks nothing but that the process answers."""
-    return views.Liveness()
+    return schemas.Liveness()
 
 
-@unversioned.get("/readyz", responses={503: {"model": views.Readiness}})
-async def is_ready(store: StoreNeed, response: Response) -> views.Readiness:
+@unversioned.get("/readyz", responses={503: {"model": schemas.Readiness}})
+async def is_ready(store: StoreDependency, response: Response) -> schemas.Readiness:
     """503 if the database or storage is down or full. Without the broker, jobs still start."""
     database, storage, broker = await asyncio.gather(
         *map(_passes, (store.database.check, store.objects.check, store.broker.check))
     )
     checks = {"database": database, "storage": storage, "broker": broker}
     response.status_code = 200 if database and storage else 503
-    return views.Readiness(
+    return schemas.Readiness(
         status="unavailable" if response.status_code == 503 else "ready" if broker else "degraded",
         checks={name: "up" if passed else "down" for name, passed in checks.items()},
     )

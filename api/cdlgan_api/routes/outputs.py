@@ -6,14 +6,14 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from sqlalchemy import select
 
-from cdlgan_api import metric_files, transfer, views
-from cdlgan_api.needs import (
+from cdlgan_api import metric_files, schemas, transfer
+from cdlgan_api.dependencies import (
     NUMBER_PATTERN,
     JobId,
     Limit,
     NameCursor,
     NumberCursor,
-    StoreNeed,
+    StoreDependency,
     Token,
     identify,
     in_path,
@@ -21,10 +21,11 @@ from cdlgan_api.needs import (
     page_of,
 )
 from cdlgan_api.openapi import bytes_of
-from cdlgan_store import artifacts, jobs, metrics
+from cdlgan_store.db.tables import Artifact, JobEvent, LogLine
 from cdlgan_store.errors import Invalid, NotFound
+from cdlgan_store.jobs import artifacts, metrics
+from cdlgan_store.jobs import service as jobs
 from cdlgan_store.store import Store
-from cdlgan_store.tables import Artifact, JobEvent, LogLine
 
 router = APIRouter(prefix="/jobs/{id}", tags=["job outputs"])
 
@@ -35,12 +36,12 @@ _LAST_STEP = 2**31 - 1
 
 @router.get(
     "/events",
-    response_model=views.Page[views.Event],
+    response_model=schemas.Page[schemas.Event],
     responses={200: {"content": {EVENT_STREAM: {}}}},
 )
 def list_events(
     id: JobId,
-    store: StoreNeed,
+    store: StoreDependency,
     token: Token,
     request: Request,
     cursor: NumberCursor = None,
@@ -48,14 +49,14 @@ def list_events(
     last_event_id: Annotated[
         str | None, Header(pattern=NUMBER_PATTERN, description="A stream goes on after this event.")
     ] = None,
-) -> views.Page[views.Event] | Response:
+) -> schemas.Page[schemas.Event] | Response:
     """Oldest first. With `Accept: text/event-stream`, a stream that lasts until the job is over."""
     with store.database.read() as session:
         jobs.get(session, id)
         if EVENT_STREAM not in request.headers.get("accept", ""):
             query = select(JobEvent).filter_by(job_id=id)
             rows, following = page_of(session, query, JobEvent.id, cursor, limit)
-            return views.Page(items=list(map(views.Event.model_validate, rows)), next=following)
+            return schemas.Page(items=list(map(schemas.Event.model_validate, rows)), next=following)
     after = int(last_event_id or cursor or 0)
     return StreamingResponse(
         request.app.state.streams.stream(id, after, lambda: identify(request, token)),
@@ -67,27 +68,27 @@ def list_events(
 
 @router.get("/logs")
 def list_logs(
-    id: JobId, store: StoreNeed, cursor: NumberCursor = None, limit: Limit = 1000
-) -> views.Page[views.LogLine]:
+    id: JobId, store: StoreDependency, cursor: NumberCursor = None, limit: Limit = 1000
+) -> schemas.Page[schemas.LogLine]:
     """Oldest first. Any line's `id` serves as a cursor."""
     with store.database.read() as session:
         jobs.get(session, id)
         query = select(LogLine).filter_by(job_id=id)
         rows, following = page_of(session, query, LogLine.id, cursor, limit)
-    return views.Page(items=list(map(views.LogLine.model_validate, rows)), next=following)
+    return schemas.Page(items=list(map(schemas.LogLine.model_validate, rows)), next=following)
 
 
 @router.get("/metrics")
 def list_metrics(
     id: JobId,
-    store: StoreNeed,
+    store: StoreDependency,
     cursor: NumberCursor = None,
     limit: Limit = 1000,
     points: Annotated[
         int | None,
         Query(ge=2, le=5000, description="Thin the whole run to this many losses, and scores."),
     ] = None,
-) -> views.Page[views.MetricPoint]:
+) -> schemas.Page[schemas.MetricPoint]:
     """Losses and scores by step. Any step serves as a cursor."""
     if points and cursor:
         raise Invalid("Thinned metrics come in one page. Give points or cursor.", "points")
@@ -95,14 +96,14 @@ def list_metrics(
         jobs.get(session, id)
         if points:
             thinned = metrics.thinned(session, id, points).items()
-            return views.Page(items=[views.MetricPoint(step=n, values=at) for n, at in thinned])
+            return schemas.Page(items=[schemas.MetricPoint(step=n, values=at) for n, at in thinned])
         found = metrics.page(session, id, min(int(cursor or -1), _LAST_STEP), limit + 1)
-    items = list(map(views.MetricPoint.model_validate, found[:limit]))
-    return views.Page(items=items, next=str(items[-1].step) if len(found) > limit else None)
+    items = list(map(schemas.MetricPoint.model_validate, found[:limit]))
+    return schemas.Page(items=items, next=str(items[-1].step) if len(found) > limit else None)
 
 
 @router.get("/metrics.csv", response_class=Response, responses=bytes_of("text/csv"))
-def download_metrics_csv(id: JobId, store: StoreNeed) -> Response:
+def download_metrics_csv(id: JobId, store: StoreDependency) -> Response:
     """All losses and scores so far, with a row for each step."""
     with store.database.read() as session:
         jobs.get(session, id)
@@ -113,7 +114,7 @@ def download_metrics_csv(id: JobId, store: StoreNeed) -> Response:
 
 
 @router.get("/metrics.tfevents", response_class=Response, responses=bytes_of(BYTES))
-def download_metrics_tfevents(id: JobId, store: StoreNeed) -> Response:
+def download_metrics_tfevents(id: JobId, store: StoreDependency) -> Response:
     """The same as TensorBoard events. Save it under a name with `tfevents` in it."""
     with store.database.read() as session:
         created = jobs.get(session, id).created_at
@@ -126,21 +127,21 @@ def download_metrics_tfevents(id: JobId, store: StoreNeed) -> Response:
 @router.get("/artifacts")
 def list_artifacts(
     id: JobId,
-    store: StoreNeed,
+    store: StoreDependency,
     role: Annotated[str | None, only("Only files of this role, such as `checkpoint`.")] = None,
     cursor: NameCursor = None,
     limit: Limit = 1000,
-) -> views.Page[views.Artifact]:
+) -> schemas.Page[schemas.Artifact]:
     """By name, which within a role is by step."""
     query = select(Artifact).filter_by(job_id=id, **({"role": role} if role else {}))
     with store.database.read() as session:
         jobs.get(session, id)
         rows, following = page_of(session, query, Artifact.name, cursor, limit)
         best = artifacts.best_of(artifacts.checkpoints(session, id))
-    items = [views.Artifact.model_validate(row) for row in rows]
+    items = [schemas.Artifact.model_validate(row) for row in rows]
     for item in items:
         item.best = best is not None and item.name == best.name
-    return views.Page(items=items, next=following)
+    return schemas.Page(items=items, next=following)
 
 
 @router.get(
@@ -151,7 +152,7 @@ def list_artifacts(
 def download_artifact(
     id: JobId,
     name: Annotated[str, in_path("The file's `name` in the list of artifacts.", "samples.png")],
-    store: StoreNeed,
+    store: StoreDependency,
 ) -> Response:
     """The `ETag` is the file's SHA-256."""
     with store.database.read() as session:
@@ -163,7 +164,7 @@ def download_artifact(
 
 
 @router.get("/samples/latest.png", response_class=Response, responses=bytes_of("image/png"))
-def latest_grid(id: JobId, store: StoreNeed) -> Response:
+def latest_grid(id: JobId, store: StoreDependency) -> Response:
     """The newest grid of samples, while the job runs too."""
     with store.database.read() as session:
         jobs.get(session, id)

@@ -5,7 +5,7 @@ import time
 
 from fastapi import APIRouter, Response
 
-from cdlgan_api.needs import StoreNeed, Token
+from cdlgan_api.dependencies import StoreDependency, Token
 from cdlgan_store.errors import Unauthorized
 from cdlgan_store.keys import digest, first_admin_token
 
@@ -18,7 +18,7 @@ def router(code: str | None) -> APIRouter:
     deadline = time.time() + 60 * _CODE_MINUTES
 
     @routes.post("/sign-in")
-    async def sign_in(given: Token, store: StoreNeed, response: Response) -> dict[str, str]:
+    async def sign_in(given: Token, store: StoreDependency, response: Response) -> dict[str, str]:
         nonlocal code
         if not (
             code and time.time() < deadline and hmac.compare_digest(digest(given), digest(code))

@@ -11,24 +11,25 @@ from sqlalchemy.orm import Session
 from cdlgan.specs import validate
 from cdlgan.specs.base import suggestion
 from cdlgan.specs.study import StudySpec
-from cdlgan_api import examples, study_plots, study_results, views
-from cdlgan_api.needs import (
+from cdlgan_api import examples, schemas, study_plots, study_results
+from cdlgan_api.dependencies import (
     Document,
     Force,
     IdempotencyKey,
     Limit,
     NumberCursor,
     Owner,
-    StoreNeed,
+    StoreDependency,
     Writer,
     in_path,
     page_of,
 )
 from cdlgan_api.openapi import bytes_of, document_body
-from cdlgan_store import garbage, metrics, studies
+from cdlgan_store.db.tables import Job, Json, Study
 from cdlgan_store.errors import Invalid, NotFound
-from cdlgan_store.states import UNFINISHED
-from cdlgan_store.tables import Job, Json, Study
+from cdlgan_store.jobs import metrics, studies
+from cdlgan_store.jobs.states import UNFINISHED
+from cdlgan_store.storage import garbage
 
 router = APIRouter(prefix="/studies", tags=["studies"])
 
@@ -39,10 +40,10 @@ TableFormat = Annotated[
 ]
 
 
-def _run(cell: Json, seed: int, job_id: str, job: Job | None) -> views.Run:
+def _run(cell: Json, seed: int, job_id: str, job: Job | None) -> schemas.Run:
     place = {"id": job_id, "cell": cell["name"], "seed": seed}
     if not job:
-        return views.Run(**place, status=None, outcome="deleted")
+        return schemas.Run(**place, status=None, outcome="deleted")
     outcome = "unfinished" if job.status in UNFINISHED else job.status
     if job.spec["steps"] != cell["steps"]:
         outcome = "extended"
@@ -55,11 +56,11 @@ def _run(cell: Json, seed: int, job_id: str, job: Job | None) -> views.Run:
         if report := stage.get("score_report"):
             name = job.spec["evaluation"]["reference"] or job.spec["dataset"]
             run["scored_with"] = {**report, "reference": name}
-    return views.Run.model_validate(run)
+    return schemas.Run.model_validate(run)
 
 
-def _summary(study: Study, tally: Counter[str]) -> views.StudySummary:
-    return views.StudySummary(
+def _summary(study: Study, tally: Counter[str]) -> schemas.StudySummary:
+    return schemas.StudySummary(
         id=study.id,
         name=study.name,
         status=studies.status_of(tally),
@@ -69,7 +70,7 @@ def _summary(study: Study, tally: Counter[str]) -> views.StudySummary:
     )
 
 
-def _shown(session: Session, study: Study) -> views.Study:
+def _shown(session: Session, study: Study) -> schemas.Study:
     jobs = {job.id: job for job in studies.jobs_of(session, study)}
     runs = [
         _run(cell, seed, job_id, jobs.get(job_id))
@@ -79,17 +80,17 @@ def _shown(session: Session, study: Study) -> views.Study:
     # From the same rows as the table, so that a study that is over shows all its results.
     summary = _summary(study, Counter(run.status or "deleted" for run in runs))
     table = study_results.table(study.cells, runs)
-    return views.Study(**dict(summary), spec=study.spec, jobs=runs, table=table)
+    return schemas.Study(**dict(summary), spec=study.spec, jobs=runs, table=table)
 
 
 @router.post("", status_code=201, openapi_extra=document_body([StudySpec], examples.STUDY_SPECS))
 def submit_study(
     caller: Writer,
     given: Document,
-    store: StoreNeed,
+    store: StoreDependency,
     response: Response,
     idempotency_key: IdempotencyKey = None,
-) -> views.Study:
+) -> schemas.Study:
     """Queues a job for every cell and seed, or none if any is refused."""
     spec = validate(StudySpec, given)
     cells = spec.cells()
@@ -102,18 +103,18 @@ def submit_study(
 
 @router.get("")
 def list_studies(
-    store: StoreNeed, owner: Owner = None, cursor: NumberCursor = None, limit: Limit = 50
-) -> views.Page[views.StudySummary]:
+    store: StoreDependency, owner: Owner = None, cursor: NumberCursor = None, limit: Limit = 50
+) -> schemas.Page[schemas.StudySummary]:
     """Newest first."""
     query = select(Study).filter_by(**({"owner": owner} if owner else {}))
     with store.database.read() as session:
         rows, following = page_of(session, query, Study.number, cursor, limit, descending=True)
         tallies = studies.tallies(session, rows)
-    return views.Page(items=[_summary(row, tallies[row.id]) for row in rows], next=following)
+    return schemas.Page(items=[_summary(row, tallies[row.id]) for row in rows], next=following)
 
 
 @router.get("/{id}")
-def get_study(id: StudyId, store: StoreNeed) -> views.Study:
+def get_study(id: StudyId, store: StoreDependency) -> schemas.Study:
     """Its runs and its table, while it runs too."""
     with store.database.read() as session:
         return _shown(session, studies.get(session, id))
@@ -121,10 +122,12 @@ def get_study(id: StudyId, store: StoreNeed) -> views.Study:
 
 @router.get(
     "/{id}/table.{format}",
-    response_model=views.Table,
+    response_model=schemas.Table,
     responses={200: {"content": {"text/csv": {}, "text/markdown": {}}}},
 )
-def study_table(id: StudyId, format: TableFormat, store: StoreNeed) -> views.Table | Response:
+def study_table(
+    id: StudyId, format: TableFormat, store: StoreDependency
+) -> schemas.Table | Response:
     """Each cell's mean and spread over its seeds, so far."""
     table = get_study(id, store).table
     if format == "csv":
@@ -137,7 +140,7 @@ def study_table(id: StudyId, format: TableFormat, store: StoreNeed) -> views.Tab
 @router.get("/{id}/plot.png", response_class=Response, responses=bytes_of("image/png"))
 def study_plot(
     id: StudyId,
-    store: StoreNeed,
+    store: StoreDependency,
     against: Annotated[study_plots.Against, Query(description="The horizontal axis.")] = "steps",
     score: Annotated[str | None, Query(description="Which score. By default, the first.")] = None,
     cells: Annotated[str, Query(description="Only cells with this text in their names.")] = "",
@@ -178,7 +181,7 @@ def _scores_in(curves: Sequence[study_plots.Curve]) -> list[str]:
 
 
 @router.post("/{id}/cancel")
-def cancel_study(id: StudyId, caller: Writer, store: StoreNeed) -> views.Study:
+def cancel_study(id: StudyId, caller: Writer, store: StoreDependency) -> schemas.Study:
     """Ends its unfinished runs for good. The others stay in the table."""
     with store.database.exclusive() as session:
         studies.cancel(session, id, caller)
@@ -186,7 +189,7 @@ def cancel_study(id: StudyId, caller: Writer, store: StoreNeed) -> views.Study:
 
 
 @router.delete("/{id}", status_code=204)
-def delete_study(id: StudyId, caller: Writer, store: StoreNeed, force: Force = False) -> None:
+def delete_study(id: StudyId, caller: Writer, store: StoreDependency, force: Force = False) -> None:
     """Removes a study that has no running job, with all its jobs and their files."""
     with store.database.exclusive() as session:
         studies.delete(session, id, caller, force=force)

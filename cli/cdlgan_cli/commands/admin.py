@@ -17,8 +17,8 @@ KeyName = Annotated[str, Argument(metavar="NAME", help="Recorded as the owner of
 @app.command()
 def status(as_json: Json = False) -> None:
     """Check the service and your key. Fails if the service is not ready."""
-    from cdlgan_cli import output
     from cdlgan_cli.client import Client
+    from cdlgan_cli.display import output
 
     # Not a session, which would start a service in order to report on it.
     with Client(retry_seconds=0) as client:
@@ -37,7 +37,7 @@ def status(as_json: Json = False) -> None:
 @app.command()
 def workers(as_json: Json = False) -> None:
     """List the workers, and what each is running."""
-    from cdlgan_cli import output
+    from cdlgan_cli.display import output
 
     with connect() as session:
         output.table(
@@ -58,7 +58,7 @@ def workers(as_json: Json = False) -> None:
 @app.command()
 def metrics() -> None:
     """Print the service's gauges, as Prometheus reads them."""
-    from cdlgan_cli import output
+    from cdlgan_cli.display import output
 
     with connect() as session:
         for text in session.prometheus().splitlines():
@@ -68,7 +68,7 @@ def metrics() -> None:
 @app.command()
 def token(as_json: Json = False) -> None:
     """Print the first admin key of this machine's service."""
-    from cdlgan_cli import output
+    from cdlgan_cli.display import output
     from cdlgan_store.keys import first_admin_token
     from cdlgan_store.settings import Settings
 
@@ -85,7 +85,7 @@ def create(
     as_json: Json = False,
 ) -> None:
     """Make a key, and print it. It is shown only this once."""
-    from cdlgan_cli import output
+    from cdlgan_cli.display import output
 
     with connect() as session:
         key = session.create_key(name, role)
@@ -95,7 +95,7 @@ def create(
 @keys.command("list")
 def list_keys(as_json: Json = False) -> None:
     """List the named keys."""
-    from cdlgan_cli import output
+    from cdlgan_cli.display import output
 
     with connect() as session:
         output.table(

@@ -44,9 +44,9 @@ def add(
     """Upload pictures, and wait until they are imported."""
     from cdlgan.specs import validate
     from cdlgan.specs.imports import ImportOptions
-    from cdlgan_cli.overrides import stated
-    from cdlgan_cli.packing import Upload
-    from cdlgan_cli.showing import show_dataset
+    from cdlgan_cli.client.uploads import Upload
+    from cdlgan_cli.commands.overrides import stated
+    from cdlgan_cli.display.summaries import show_dataset
 
     given = stated(resolution=resolution, fit=fit, crop=crop, split=split, subset=subset, seed=seed)
     options = validate(ImportOptions, given)
@@ -66,7 +66,7 @@ def add(
 @app.command("list")
 def list_datasets(as_json: Json = False) -> None:
     """List datasets, the built-in ones among them."""
-    from cdlgan_cli import output
+    from cdlgan_cli.display import output
 
     with connect() as session:
         output.table(
@@ -87,7 +87,7 @@ def list_datasets(as_json: Json = False) -> None:
 @app.command()
 def show(name: Name, as_json: Json = False) -> None:
     """Describe a dataset, with the files that its import skipped."""
-    from cdlgan_cli.showing import show_dataset
+    from cdlgan_cli.display.summaries import show_dataset
 
     with connect() as session:
         show_dataset(session.dataset(name), as_json)

@@ -41,8 +41,8 @@ def list_jobs(
     as_json: Json = False,
 ) -> None:
     """List jobs, newest first."""
-    from cdlgan_cli import output
-    from cdlgan_cli.showing import basis_of, status_of, steps_of, subject_of
+    from cdlgan_cli.display import output
+    from cdlgan_cli.display.summaries import basis_of, status_of, steps_of, subject_of
 
     with connect() as session:
         found = session.jobs(
@@ -68,8 +68,8 @@ def list_jobs(
 @app.command()
 def show(job: JobId, as_json: Json = False) -> None:
     """Describe a job. The JSON also holds its whole spec."""
-    from cdlgan_cli import output
-    from cdlgan_cli.showing import scores_of, show_job
+    from cdlgan_cli.display import output
+    from cdlgan_cli.display.summaries import scores_of, show_job
 
     with connect() as session:
         found = session.job(job)
@@ -83,8 +83,8 @@ def show(job: JobId, as_json: Json = False) -> None:
 @app.command()
 def wait(job: JobId, as_json: Json = False) -> None:
     """Follow a job with a progress bar, and fail unless it succeeds."""
+    from cdlgan_cli.display.summaries import show_job
     from cdlgan_cli.session import printed_if_stopped
-    from cdlgan_cli.showing import show_job
 
     with printed_if_stopped(as_json), connect(works=True) as session:
         show_job(session.follow(job), as_json)
@@ -93,7 +93,7 @@ def wait(job: JobId, as_json: Json = False) -> None:
 @app.command()
 def pause(job: JobId, as_json: Json = False) -> None:
     """Have a training job take a checkpoint and free its device."""
-    from cdlgan_cli.showing import show_job
+    from cdlgan_cli.display.summaries import show_job
 
     with connect() as session:
         show_job(session.pause(job), as_json)
@@ -109,8 +109,8 @@ def resume(
     as_json: Json = False,
 ) -> None:
     """Go on with a paused or failed job, or train further."""
+    from cdlgan_cli.display.summaries import show_job
     from cdlgan_cli.session import printed_if_stopped
-    from cdlgan_cli.showing import show_job
 
     with printed_if_stopped(as_json), connect(works=wait) as session:
         resumed = session.resume(job, steps)
@@ -120,7 +120,7 @@ def resume(
 @app.command()
 def cancel(job: JobId, as_json: Json = False) -> None:
     """End a job for good. Its files stay."""
-    from cdlgan_cli.showing import show_job
+    from cdlgan_cli.display.summaries import show_job
 
     with connect() as session:
         show_job(session.cancel(job), as_json)
@@ -143,8 +143,8 @@ def delete(
 @app.command()
 def logs(job: JobId, follow: Follow = False, as_json: Json = False) -> None:
     """Print a job's log."""
-    from cdlgan_cli import output
-    from cdlgan_store.states import UNFINISHED
+    from cdlgan_cli.display import output
+    from cdlgan_store.jobs.states import UNFINISHED
 
     with connect(works=follow) as session:
         if as_json and not follow:
@@ -167,7 +167,7 @@ def logs(job: JobId, follow: Follow = False, as_json: Json = False) -> None:
 @app.command()
 def events(job: JobId, follow: Follow = False, as_json: Json = False) -> None:
     """Print a job's changes of status, warnings, scores and files."""
-    from cdlgan_cli import output
+    from cdlgan_cli.display import output
 
     with connect(works=follow) as session:
         if as_json and not follow:
@@ -195,8 +195,8 @@ def metrics(
     as_json: Json = False,
 ) -> None:
     """Print a job's losses and scores by step, or save them as CSV or for TensorBoard."""
-    from cdlgan_api.views import MetricPoint
-    from cdlgan_cli import output
+    from cdlgan_api.schemas import MetricPoint
+    from cdlgan_cli.display import output
 
     def value(name: str) -> "output.Cell[MetricPoint]":
         return lambda point: point.values.get(name)
@@ -225,7 +225,7 @@ def artifacts(
     """List a job's files."""
     from rich.filesize import decimal
 
-    from cdlgan_cli import output
+    from cdlgan_cli.display import output
 
     with connect() as session:
         output.table(

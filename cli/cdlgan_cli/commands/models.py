@@ -25,7 +25,7 @@ from cdlgan_cli.commands.options import (
 )
 
 if TYPE_CHECKING:
-    from cdlgan_api.views import Job
+    from cdlgan_api.schemas import Job
     from cdlgan_cli.session import Session
 
 app = typer.Typer()
@@ -40,7 +40,7 @@ _EXPORT_ENDINGS = {"safetensors": "safetensors", "onnx": "onnx"}
 def _done(sets: Sets, as_json: bool, **options: object) -> "Iterator[tuple[Session, Job]]":
     """Runs the job that a command's options describe. The service stays, for its files."""
     from cdlgan.specs import parse_spec
-    from cdlgan_cli.overrides import overridden, stated
+    from cdlgan_cli.commands.overrides import overridden, stated
     from cdlgan_cli.session import printed_if_stopped
 
     spec = overridden(stated(**options), sets or ())
@@ -48,7 +48,7 @@ def _done(sets: Sets, as_json: bool, **options: object) -> "Iterator[tuple[Sessi
     parse_spec(spec)
     with printed_if_stopped(as_json), connect(works=True) as session:
         id = session.submit(spec).id
-        with session.minding(id):
+        with session.handling_interrupt(id):
             yield session, session.watch(id)
 
 
@@ -72,8 +72,8 @@ def submit(
 ) -> None:
     """Queue the job that a spec describes, and print its id."""
     from cdlgan.specs import parse_spec
-    from cdlgan_cli import output
-    from cdlgan_cli.overrides import read_spec
+    from cdlgan_cli.commands.overrides import read_spec
+    from cdlgan_cli.display import output
     from cdlgan_cli.session import printed_if_stopped
 
     given = read_spec(spec, sets or ())
@@ -125,8 +125,8 @@ def sample(
     as_json: Json = False,
 ) -> None:
     """Save samples from a training job's model, or an animation."""
-    from cdlgan_cli import output
-    from cdlgan_cli.overrides import seed_list
+    from cdlgan_cli.commands.overrides import seed_list
+    from cdlgan_cli.display import output
 
     if not format and ending(out) not in ("", *_SAMPLE_ENDINGS):
         endings = ", ".join(f".{known}" for known in _SAMPLE_ENDINGS)
@@ -167,7 +167,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Save a training job's generator, with its config and model card."""
-    from cdlgan_cli import output
+    from cdlgan_cli.display import output
 
     is_one_file = ending(out) in _EXPORT_ENDINGS
     if out and not is_one_file and Path(out).exists() and any(Path(out).iterdir()):
@@ -211,8 +211,8 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a model, or one dataset against another."""
-    from cdlgan_cli import output
-    from cdlgan_cli.showing import basis_of, is_about_counts
+    from cdlgan_cli.display import output
+    from cdlgan_cli.display.summaries import basis_of, is_about_counts
 
     with _done(
         sets,

@@ -84,12 +84,12 @@ def save(content: bytes, path: Path, as_json: bool) -> None:
 
 
 def tell_saved(path: Path, as_json: bool) -> None:
-    from cdlgan_cli import output
+    from cdlgan_cli.display import output
 
     output.result(path, {"file": str(path)}, as_json)
 
 
 def tell_deleted(what: str, name: str, as_json: bool) -> None:
-    from cdlgan_cli import output
+    from cdlgan_cli.display import output
 
     output.result(f"Deleted {what} {name}.", {"deleted": name}, as_json)

@@ -17,7 +17,7 @@ def up(
     workers: Annotated[int, typer.Option(min=0, max=64, help="How many workers to start.")] = 1,
 ) -> None:
     """Run the API and workers on this machine, until Ctrl-C, and print a link to the web page."""
-    from cdlgan_cli import servers
+    from cdlgan_cli.local import servers
 
     servers.run_up(port, workers)
 
@@ -28,7 +28,7 @@ def api(
     port: Port = DEFAULT_PORT,
 ) -> None:
     """Run the API alone."""
-    from cdlgan_cli import servers
+    from cdlgan_cli.local import servers
 
     servers.run_api(host, port)
 
@@ -40,7 +40,7 @@ def worker(
     ] = False,
 ) -> None:
     """Run one worker. On SIGTERM or Ctrl-C it checkpoints its jobs and hands them back."""
-    from cdlgan_cli import servers
+    from cdlgan_cli.local import servers
 
     if check:
         servers.check_worker()
@@ -51,6 +51,6 @@ def worker(
 @app.command()
 def migrate() -> None:
     """Bring the database to the current schema."""
-    from cdlgan_cli import servers
+    from cdlgan_cli.local import servers
 
     servers.run_migrate()

@@ -35,8 +35,8 @@ StudyId = Annotated[str, Argument(metavar="STUDY", help="A study's id.", autocom
 
 
 def _follow(session: "Session", id: str, as_json: bool) -> None:
-    from cdlgan_cli.output import plain
-    from cdlgan_cli.showing import show_study
+    from cdlgan_cli.display.output import plain
+    from cdlgan_cli.display.summaries import show_study
 
     study = session.follow_study(id)
     show_study(study, as_json)
@@ -55,8 +55,8 @@ def submit(
     """Queue every run of a study, and print its id."""
     from cdlgan.specs import validate
     from cdlgan.specs.study import StudySpec
-    from cdlgan_cli import output
-    from cdlgan_cli.overrides import read_spec
+    from cdlgan_cli.commands.overrides import read_spec
+    from cdlgan_cli.display import output
 
     given = validate(StudySpec, read_spec(spec, sets or ()))
     given.cells()
@@ -77,7 +77,7 @@ def list_studies(
     as_json: Json = False,
 ) -> None:
     """List studies, newest first."""
-    from cdlgan_cli import output
+    from cdlgan_cli.display import output
 
     with connect() as session:
         output.table(
@@ -97,7 +97,7 @@ def list_studies(
 @app.command()
 def show(study: StudyId, as_json: Json = False) -> None:
     """Describe a study, with its table so far."""
-    from cdlgan_cli.showing import show_study
+    from cdlgan_cli.display.summaries import show_study
 
     with connect() as session:
         show_study(session.study(study), as_json)
@@ -113,7 +113,7 @@ def wait(study: StudyId, as_json: Json = False) -> None:
 @app.command()
 def resume(study: StudyId, wait: Wait = False, as_json: Json = False) -> None:
     """Go on with a study's paused runs."""
-    from cdlgan_cli.showing import show_study
+    from cdlgan_cli.display.summaries import show_study
 
     with connect(works=wait) as session:
         for run in session.study(study).jobs:
@@ -135,7 +135,7 @@ def table(
     as_json: Json = False,
 ) -> None:
     """Print or save the table as Markdown, CSV or JSON."""
-    from cdlgan_cli import output
+    from cdlgan_cli.display import output
 
     implied = ending(out) if ending(out) in ("md", "csv", "json") else None
     chosen = format or implied or ("json" if as_json else "md")
@@ -167,7 +167,7 @@ def plot(
 @app.command()
 def cancel(study: StudyId, as_json: Json = False) -> None:
     """End a study's unfinished runs for good. The others stay."""
-    from cdlgan_cli.showing import show_study
+    from cdlgan_cli.display.summaries import show_study
 
     with connect() as session:
         show_study(session.cancel_study(study), as_json)

@@ -8,8 +8,8 @@ import typer
 from typer import Argument, Option
 
 from cdlgan.errors import CdlganError
+from cdlgan_cli.commands.durations import seconds_in
 from cdlgan_cli.commands.options import Json, Resolution, Sets, connect
-from cdlgan_cli.durations import seconds_in
 
 app = typer.Typer()
 
@@ -19,7 +19,7 @@ Steps = Annotated[int | None, Option(min=1, help="How many generator updates.")]
 @app.command()
 def demo(steps: Steps = None) -> None:
     """Train on handwritten digits, offline, and save cdlgan-demo.png."""
-    from cdlgan_cli import demo
+    from cdlgan_cli.local import demo
 
     demo.run(steps)
 
@@ -54,11 +54,12 @@ def train(
     began = time.monotonic()
     from cdlgan.specs import validate
     from cdlgan.specs.imports import ImportOptions
-    from cdlgan_cli import output, training
-    from cdlgan_cli.overrides import overridden, stated
-    from cdlgan_cli.packing import Upload
+    from cdlgan_cli import training
+    from cdlgan_cli.client.uploads import Upload
+    from cdlgan_cli.commands.overrides import overridden, stated
+    from cdlgan_cli.display import output
+    from cdlgan_cli.display.summaries import say_warnings, scores_of
     from cdlgan_cli.session import printed_if_stopped
-    from cdlgan_cli.showing import say_warnings, scores_of
 
     # Mistakes are told before the upload, not after it.
     path = Path(source) if source and (Path(source).exists() or "/" in source) else None

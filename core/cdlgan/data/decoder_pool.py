@@ -17,9 +17,9 @@ from itertools import chain, islice
 from queue import Empty, SimpleQueue
 from typing import Any, Literal
 
-from cdlgan.cores import usable_cores
 from cdlgan.data.batches import Batch
 from cdlgan.data.images.framing import Framing
+from cdlgan.runtime.threads import usable_cores
 
 Task = Literal["sides", "decode"]
 

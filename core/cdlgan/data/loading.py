@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cdlgan.cache import default_cache
 from cdlgan.data.archives.listing import folder_entries
 from cdlgan.data.built_in import build_built_in
 from cdlgan.data.cache import cached
@@ -19,6 +18,7 @@ from cdlgan.data.importer import import_dataset
 from cdlgan.data.temporary_files import temporary_folder
 from cdlgan.errors import DatasetError
 from cdlgan.formats.dataset import INFO_FILE, Dataset
+from cdlgan.runtime.cache import default_cache
 from cdlgan.specs import validate
 from cdlgan.specs.base import suggestion
 from cdlgan.specs.imports import ImportOptions

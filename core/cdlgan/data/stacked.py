@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cdlgan.formats.dataset import Dataset, Images
-from cdlgan.specs.fit import check_stacking
+from cdlgan.specs.checks import check_stacking
 from cdlgan.specs.names import STACKED_IMAGES, is_stacked
 
 

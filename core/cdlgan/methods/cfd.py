@@ -8,7 +8,7 @@ from cdlgan.methods.cdl import characteristic_distance
 from cdlgan.methods.term import LossTerm
 from cdlgan.methods.update import Update
 from cdlgan.methods.wgan_gp import GradientPenalty
-from cdlgan.specs.fit import critic_outputs
+from cdlgan.specs.checks import critic_outputs
 from cdlgan.specs.methods import CfdOptions
 from cdlgan.specs.train import TrainSpec
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from cdlgan.seeds import derive_seed
+from cdlgan.runtime.seeds import derive_seed
 
 Fill = Callable[[Tensor, torch.Generator], Tensor]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import nn
 
-from cdlgan.tensors import tensors_sha256
+from cdlgan.runtime.tensors import tensors_sha256
 
 
 class Frozen(nn.Module):

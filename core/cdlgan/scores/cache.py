@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from cdlgan.formats.files import written_whole
-from cdlgan.tensors import load_tensors, tensors_sha256
+from cdlgan.runtime.tensors import load_tensors, tensors_sha256
 
 MAX_BYTES = 4 * 2**30
 

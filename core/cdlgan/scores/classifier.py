@@ -9,10 +9,10 @@ from torch.nn import functional as F
 from cdlgan.data.stacked import Stacked, stored_behind
 from cdlgan.formats.dataset import Dataset
 from cdlgan.networks.layers import Flatten
+from cdlgan.runtime.seeds import seeded
+from cdlgan.runtime.tensors import from_pixels, snapshot, tensors_sha256
 from cdlgan.scores import cache
 from cdlgan.scores.extractor import ExtractorContext, Features, LoadedExtractor
-from cdlgan.seeds import seeded
-from cdlgan.tensors import from_pixels, snapshot, tensors_sha256
 
 # Part of the cached file's name. Raise it when the network or its training changes.
 VERSION = 1

@@ -10,15 +10,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from cdlgan.device import tensor_float_32
 from cdlgan.errors import CdlganError, ScoreError
 from cdlgan.formats.dataset import Images
 from cdlgan.formats.events import EventSink, Working
-from cdlgan.model import Model
-from cdlgan.progress import Stopped
+from cdlgan.inference.model import Model
 from cdlgan.ranks import Ranks
+from cdlgan.runtime.device import tensor_float_32
+from cdlgan.runtime.progress import Stopped
+from cdlgan.runtime.seeds import seeded
 from cdlgan.scores.extractor import Features, LoadedExtractor
-from cdlgan.seeds import seeded
 
 _DATASET_BATCH_SIZE = 64
 

@@ -11,16 +11,17 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from cdlgan.cache import default_cache
 from cdlgan.data.stacked import stored_behind
-from cdlgan.device import pick_device
 from cdlgan.errors import ScoreError
 from cdlgan.formats.checkpoint import DataShape
 from cdlgan.formats.dataset import DatasetInfo, Images
 from cdlgan.formats.events import EventSink, ScoreReport, Warned, Working, ignore
-from cdlgan.model import Model, load_model
-from cdlgan.progress import reported_while_busy
+from cdlgan.inference.model import Model, load_model
 from cdlgan.ranks import Ranks
+from cdlgan.runtime.cache import default_cache
+from cdlgan.runtime.device import pick_device
+from cdlgan.runtime.progress import reported_while_busy
+from cdlgan.runtime.seeds import seeded, seeded_initialisation
 from cdlgan.scores import cache
 from cdlgan.scores.extractor import ExtractorContext, Features, LoadedExtractor
 from cdlgan.scores.features import (
@@ -30,9 +31,8 @@ from cdlgan.scores.features import (
     failing_together,
     model_source,
 )
-from cdlgan.seeds import seeded, seeded_initialisation
 from cdlgan.specs import EXTRACTORS, EvaluateSpec, Scoring, TrainSpec
-from cdlgan.specs.fit import check_scoring, too_few_to_score
+from cdlgan.specs.checks import check_scoring, too_few_to_score
 
 if TYPE_CHECKING:
     from cdlgan.scores.metrics import Reference

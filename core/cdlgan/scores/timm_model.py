@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from cdlgan.errors import ScoreError
+from cdlgan.runtime.tensors import tensors_sha256
 from cdlgan.scores.extractor import ExtractorContext, Features, LoadedExtractor, as_colour
 from cdlgan.specs.base import nearest
-from cdlgan.tensors import tensors_sha256
 
 
 def load(context: ExtractorContext) -> LoadedExtractor:

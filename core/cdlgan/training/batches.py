@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from cdlgan.formats.dataset import Images
 from cdlgan.ranks import Ranks
-from cdlgan.seeds import seeded
+from cdlgan.runtime.seeds import seeded
 from cdlgan.specs.train import TrainSpec
 
 _SHARE_OF_FREE_MEMORY = 0.25

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from cdlgan.errors import ScoreError
 from cdlgan.formats.checkpoint import History
 from cdlgan.formats.events import EventSink, Scored, ScoreReport, Warned
-from cdlgan.model import Model
+from cdlgan.inference.model import Model
 from cdlgan.scores.scorer import Scorer
 from cdlgan.specs.scoring import Evaluation
 

@@ -17,9 +17,9 @@ from cdlgan.methods.update import UpdateContext
 from cdlgan.networks import Frozen, Noise, build_discriminator, build_generator
 from cdlgan.networks.verdict import total
 from cdlgan.ranks import Ranks
-from cdlgan.seeds import seeded_initialisation
+from cdlgan.runtime.seeds import seeded_initialisation
+from cdlgan.runtime.tensors import from_pixels
 from cdlgan.specs.train import TrainSpec
-from cdlgan.tensors import from_pixels
 from cdlgan.training.batches import Batches
 from cdlgan.training.ddp import replicated
 from cdlgan.training.optimizer import Optimizer

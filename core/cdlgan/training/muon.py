@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from cdlgan.device import tensor_float_32
+from cdlgan.runtime.device import tensor_float_32
 
 # X ← aX + b(XXᵀ)X + c(XXᵀ)²X, five times, takes singular values above 0.002 to between 0.7 and 1.2.
 _A, _B, _C = 3.4445, -4.775, 2.0315

@@ -9,8 +9,8 @@ from safetensors.torch import load_file
 
 from cdlgan.errors import CheckpointError
 from cdlgan.formats.checkpoint import Header, read_header, sampled_generator
-from cdlgan.specs.fit import check_fine_tuning
-from cdlgan.tensors import load_tensors
+from cdlgan.runtime.tensors import load_tensors
+from cdlgan.specs.checks import check_fine_tuning
 from cdlgan.training.gan import Gan
 
 # These say how long a run lasts, where it runs and what it reports. All else is the run itself.

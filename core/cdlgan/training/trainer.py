@@ -11,27 +11,27 @@ import numpy as np
 import torch
 
 from cdlgan.data.stacked import stored_behind
-from cdlgan.device import describe, pick_device, pick_precision, tensor_float_32
 from cdlgan.errors import DeviceError, DivergedError
 from cdlgan.formats import events
 from cdlgan.formats.checkpoint import MODEL_FILE, Header, History
 from cdlgan.formats.dataset import Images
 from cdlgan.formats.files import write_whole
 from cdlgan.formats.pictures import grid_png
+from cdlgan.inference.model import Model
 from cdlgan.methods import LossTerm
-from cdlgan.model import Model
-from cdlgan.progress import Pace, Stopped
 from cdlgan.ranks import Ranks
+from cdlgan.runtime.device import describe, pick_device, pick_precision, tensor_float_32
+from cdlgan.runtime.progress import ProgressReporter, Stopped
+from cdlgan.runtime.tensors import save_tensors, snapshot, tensors_sha256
 from cdlgan.scores.scorer import training_scorer
 from cdlgan.specs import plugins
-from cdlgan.specs.fit import check_training
+from cdlgan.specs.checks import check_training
 from cdlgan.specs.train import TrainSpec
-from cdlgan.tensors import save_tensors, snapshot, tensors_sha256
 from cdlgan.training import collapse
+from cdlgan.training.background_writer import BackgroundWriter
+from cdlgan.training.cuda_graph import ReplayError, Updates, verified_replay
 from cdlgan.training.evaluation import Evaluator
 from cdlgan.training.gan import Gan
-from cdlgan.training.outbox import Outbox
-from cdlgan.training.replay import ReplayError, Updates, verified_replay
 from cdlgan.training.resume import restore, take_weights
 from cdlgan.training.schedule import Clock, planned
 
@@ -88,7 +88,7 @@ class Trainer:
         self.replayable = (
             self.ranks.device.type == "cuda" and self.ranks.count == 1 and not extra_terms
         )
-        self.outbox = Outbox(on_event if self.ranks.is_first else events.ignore)
+        self.writer = BackgroundWriter(on_event if self.ranks.is_first else events.ignore)
         self.step, self.history = 0, History()
         if resume:
             header = restore(self.gan, resume, dataset.info.sha256, self.reference.info.sha256)
@@ -110,8 +110,8 @@ class Trainer:
 
     def run(self) -> events.TrainResult:
         device = describe(self.ranks.device)
-        with self.outbox, tensor_float_32(self.spec.precision != "float32"):
-            self.outbox.emit(
+        with self.writer, tensor_float_32(self.spec.precision != "float32"):
+            self.writer.emit(
                 events.Started(
                     step=self.step, device=device, precision=self.precision, ranks=self.ranks.count
                 )
@@ -142,14 +142,16 @@ class Trainer:
         evaluation = self.spec.evaluation
         intervals = [self.spec.checkpoint_every, self.spec.grid_every]
         intervals += [evaluation.every] if evaluator and evaluation and evaluation.every else []
-        pace = Pace(self.step, self.spec.batch_size * self.spec.d_steps, self.outbox.emit)
+        pace = ProgressReporter(
+            self.step, self.spec.batch_size * self.spec.d_steps, self.writer.emit
+        )
         burst, checkpointed = 1, time.monotonic()
         losses: dict[str, float] = {}
         while True:
             last_step = self._plan(evaluator)
             pace.report(self.step, last_step if losses or self.spec.steps else self.step)
             if losses and self._is_due(self.spec.metrics_every):
-                self.outbox.emit(events.Metrics(step=self.step, values=losses))
+                self.writer.emit(events.Metrics(step=self.step, values=losses))
             stop, stale, score, burst = self.ranks.largest(
                 bool(losses) and self.should_stop(),
                 time.monotonic() - checkpointed >= self.spec.checkpoint_seconds,
@@ -170,7 +172,7 @@ class Trainer:
             burst = max(1, int(BURST_SECONDS * count / seconds))
 
     def _evaluator(self) -> Evaluator | None:
-        spec, emit = self.spec, self.outbox.emit
+        spec, emit = self.spec, self.writer.emit
         scorer = training_scorer(
             spec, self.gan.shape, self.reference, self.ranks, self.cache, emit, self.should_stop
         )
@@ -196,7 +198,7 @@ class Trainer:
         if self.step:
             self.gan.spec, last_step = planned(self.spec, self.step, last_step)
         if self.spec.max_seconds is None:
-            self.outbox.emit(events.Settled(spec=self.spec.model_dump(mode="json")))
+            self.writer.emit(events.Settled(spec=self.spec.model_dump(mode="json")))
         return last_step
 
     def _should_score(self, evaluator: Evaluator | None, last_step: int) -> bool:
@@ -213,7 +215,7 @@ class Trainer:
         try:
             return verified_replay(self.gan, self.step)
         except ReplayError as error:
-            self.outbox.emit(
+            self.writer.emit(
                 events.Warned(message=f"Training without a CUDA graph, since {error}.")
             )
             return None
@@ -243,7 +245,7 @@ class Trainer:
                 if not math.isfinite(value):
                     raise DivergedError(self.step, f"{name} became {value}")
             if self.step < last and self._is_due(self.spec.metrics_every):
-                self.outbox.emit(events.Metrics(step=self.step, values=values))
+                self.writer.emit(events.Metrics(step=self.step, values=values))
         return values, seconds
 
     def _is_due(self, every: int | None) -> bool:
@@ -266,16 +268,16 @@ class Trainer:
         samples, path = self.model().preview(), self.folder / f"grid-{self.step:08d}.png"
         self._grid_seconds = time.monotonic() - started
         event = events.FileWritten(role="grid", step=self.step, path=path)
-        self.outbox.write(event, lambda path: write_whole(path, grid_png(samples)))
+        self.writer.write(event, lambda path: write_whole(path, grid_png(samples)))
         if (collapse.spread(samples) >= self._least_spread).all():
             self.history.varied_step = self.step
         elif self.step == self.spec.steps:
             message = collapse.warning(self.step, self.history.varied_step)
-            self.outbox.emit(events.Warned(message=message))
+            self.writer.emit(events.Warned(message=message))
 
     def _save_now(self) -> None:
         self._write_checkpoint()
-        self.outbox.flush()
+        self.writer.flush()
 
     def model(self) -> Model:
         """The model that the current weights give."""
@@ -304,7 +306,7 @@ class Trainer:
             path = self.folder / f"checkpoint-{self.step:08d}.safetensors"
             best = self.history.best_step == self.step
             event = events.FileWritten(role="checkpoint", step=self.step, path=path, best=best)
-            self.outbox.write(
+            self.writer.write(
                 event, partial(_save_if_finite, snapshot(self.gan), self._header(resumable=True))
             )
 
@@ -313,7 +315,7 @@ class Trainer:
         tensors = snapshot(model.generator)
         if self.ranks.is_first:
             event = events.FileWritten(role="model", step=self.step, path=self.folder / MODEL_FILE)
-            self.outbox.write(event, partial(_save_if_finite, tensors, model.header))
+            self.writer.write(event, partial(_save_if_finite, tensors, model.header))
         return tensors_sha256(tensors)
 
 

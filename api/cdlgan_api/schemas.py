@@ -1,0 +1,382 @@
+"""What replies hold."""
+
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from cdlgan.formats.dataset import Skipped
+from cdlgan_store.jobs.states import Role, Status
+
+T = TypeVar("T")
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(
+        from_attributes=True,
+        use_attribute_docstrings=True,
+        json_schema_serialization_defaults_required=True,
+    )
+
+
+class Page(Reply, Generic[T]):
+    """One page of a list."""
+
+    items: list[T]
+    """As many as `limit` allows."""
+    next: str | None = None
+    """Pass it as `cursor` for the next page. Null on the last."""
+
+
+class Activity(Reply):
+    """Work other than steps."""
+
+    activity: str
+    """What it is, in a word or two."""
+    done: int
+    """How much of `total` is done."""
+    total: int
+    """How much there is to do."""
+
+
+class Progress(Reply):
+    """How far a job has come. Written about once a second."""
+
+    step: int = 0
+    """Steps trained, or samples or images done."""
+    total: int | None = None
+    """The `step` at which it ends, once that is known."""
+    images_per_second: float | None = None
+    """Its recent speed."""
+    eta_seconds: float | None = None
+    """The time left at that speed."""
+    activity: Activity | None = None
+    """Work other than steps that is under way, such as scoring."""
+
+
+class Job(Reply):
+    """A piece of work: training, sampling, scoring, an export or an import."""
+
+    id: str
+    """Names it in every route."""
+    kind: str
+    """`train`, `sample`, `evaluate`, `export` or `import`."""
+    status: Status
+    """The last three are final, though training can be resumed unless cancelled."""
+    spec: dict[str, Any]
+    """With every value filled in."""
+    owner: str
+    """The name of the key that sent it."""
+    study: str | None = None
+    """The study that it is a run of."""
+    attempt: int
+    """How many times it has been started."""
+    progress: Progress
+    """How far it has come."""
+    waiting: str | None = None
+    """Why a queued job is not running."""
+    pause_requested: bool
+    """It is taking its checkpoint, and will then be paused."""
+    error: str | None
+    """Why it failed."""
+    warnings: list[str]
+    """What its sender should know, though the job goes on."""
+    result: dict[str, Any] | None
+    """For training: `scores`, `weights_sha256`, `train_seconds`, `warmup_seconds` and more."""
+    stages: list[dict[str, Any]] = []
+    """For training: the `result` of each total of steps that it has finished, oldest first."""
+    created_at: datetime
+    """When it was sent."""
+    started_at: datetime | None
+    """When a worker first took it."""
+    finished_at: datetime | None
+    """When it succeeded, failed or was cancelled."""
+
+
+class ScoreBasis(Reply):
+    """What scores were taken with. They compare only if all of it but the name is the same."""
+
+    reference: str
+    """The name of the dataset that the samples were compared with."""
+    reference_sha256: str
+    """What that name held."""
+    extractor: str
+    """The network that gave the features."""
+    extractor_sha256: str | None
+    """Of its weights, if it has any."""
+    samples: int
+    """How many samples were scored."""
+    reference_samples: int
+    """How many real images they were compared with."""
+
+
+class Run(Reply):
+    """One job of a study."""
+
+    id: str
+    """The job's `id`."""
+    cell: str
+    """The `name` of its row in the table."""
+    seed: int
+    """Which of the study's seeds it has."""
+    status: Status | None
+    """Null once the job is deleted."""
+    outcome: Literal["succeeded", "failed", "unfinished", "cancelled", "deleted", "extended"]
+    """How the table counts it. `extended` got another total before it reached its cell's."""
+    step: int = 0
+    """Steps trained."""
+    steps: int = 0
+    """Steps to train."""
+    scores: dict[str, float] = {}
+    """Final ones, if the outcome is `succeeded`; likewise `train_seconds`."""
+    scored_with: ScoreBasis | None = None
+    """What `scores` were taken with."""
+    train_seconds: float | None = None
+    """Time spent in training steps alone."""
+    error: str | None = None
+    """Why it failed."""
+
+
+class Spread(Reply):
+    """A figure over a cell's runs."""
+
+    mean: float | None
+    """Null with no runs."""
+    std: float | None
+    """The sample standard deviation. Null with fewer than two runs."""
+    n: int
+    """How many runs it is taken over."""
+
+
+class Counts(Reply):
+    """A cell's runs by outcome. They add up to the number of seeds."""
+
+    succeeded: int = 0
+    """Those that the figures are taken over."""
+    failed: int = 0
+    """Ended by an error."""
+    unfinished: int = 0
+    """Queued, running or paused."""
+    cancelled: int = 0
+    """Ended on request."""
+    deleted: int = 0
+    """Their jobs are gone."""
+    extended: int = 0
+    """Given another total before they had finished the cell's."""
+
+
+class Row(Reply):
+    """One cell: a variant, with one value of each field that varies."""
+
+    name: str
+    """Its variant and values, as text."""
+    variant: str | None
+    """Null if the study has none."""
+    values: dict[str, Any]
+    """Of the fields that vary."""
+    scores: dict[str, Spread]
+    """The final scores, by name."""
+    scored_with: list[ScoreBasis] = []
+    """What they were taken with. Several mean that the runs' scores do not compare."""
+    train_seconds: Spread
+    """Time spent in training steps alone."""
+    runs: Counts
+    """How its runs have fared."""
+
+
+class Table(Reply):
+    """A study's results so far."""
+
+    scores: list[str]
+    """The names of the scores that any run has."""
+    rows: list[Row]
+    """One for each cell."""
+
+
+class StudySummary(Reply):
+    """A matrix of training jobs."""
+
+    id: str
+    """Names it in every route."""
+    name: str | None
+    """The title from its spec."""
+    status: Status
+    """`running` while any run is. It has `succeeded` only if all have."""
+    owner: str
+    """The name of the key that sent it."""
+    runs: dict[str, int]
+    """How many of its jobs have each status, or are `deleted`."""
+    created_at: datetime
+    """When it was sent."""
+
+
+class Study(StudySummary):
+    """A matrix of training jobs, with its runs and results."""
+
+    spec: dict[str, Any]
+    """The study as it was sent."""
+    jobs: list[Run]
+    """Every run, cell by cell."""
+    table: Table
+    """The results so far."""
+
+
+class Event(Reply):
+    """A step in a job's history."""
+
+    id: int
+    """Rises with time. It serves as `cursor` and as `Last-Event-ID`."""
+    time: datetime
+    """When it was recorded."""
+    type: str
+    """`status`, `started`, `progress`, `warning`, `scored` or `artifact`."""
+    data: dict[str, Any]
+    """Its details, which depend on `type`."""
+
+
+class LogLine(Reply):
+    """A line that a job's ranks printed."""
+
+    id: int
+    """Rises with time. It serves as `cursor`."""
+    time: datetime
+    """When it was recorded."""
+    attempt: int
+    """Which start of the job printed it, from 1."""
+    node: int
+    """Which of its machines printed it, from 0."""
+    message: str
+    """The text."""
+
+
+class MetricPoint(Reply):
+    """What was measured at one step."""
+
+    step: int
+    """Generator updates so far."""
+    values: dict[str, float]
+    """Losses and scores by name. Beside scores, `train_seconds` is the training time so far."""
+
+
+class Artifact(Reply):
+    """A file that a job has made."""
+
+    name: str
+    """Names it under `/artifacts`."""
+    role: str
+    """`checkpoint`, `grid`, `model`, `samples` or `export`."""
+    step: int
+    """The training step of the model that it comes from."""
+    best: bool
+    """The checkpoint with the best score."""
+    size: int
+    """In bytes."""
+    sha256: str
+    """Of its content."""
+    created_at: datetime
+    """When it was stored."""
+
+
+class Dataset(Reply):
+    """Images to train on or score against. It never changes."""
+
+    name: str
+    """Names it in specs and routes. Lower case."""
+    status: Literal["importing", "ready", "available"]
+    """`available` is a built-in dataset that is stored on first use."""
+    owner: str | None = None
+    """The name of the key that added it."""
+    job: str | None = None
+    """The import job, which shows progress, and the cause if it fails."""
+    images: int | None = None
+    """How many it holds. Null until it is ready, as are the next two and `sha256`."""
+    resolution: int | None = None
+    """The side of each image, in pixels."""
+    channels: int | None = None
+    """1 for grey, 3 for colour."""
+    classes: list[str] = []
+    """Class names, in the order of their labels."""
+    sha256: str | None = None
+    """Covers pixels, labels and shape. The same hash gives the same training run."""
+    skipped: list[Skipped] = []
+    """The first 1,000 files that could not be used."""
+    skipped_count: int = 0
+    """How many files could not be used in all."""
+    notes: list[str] = []
+    """Choices that the import made."""
+    created_at: datetime | None = None
+    """When it was added."""
+
+
+class Lease(Reply):
+    """A worker's part in a running job."""
+
+    job_id: str
+    """The job's `id`."""
+    attempt: int
+    """Which start of the job it is for."""
+    node_rank: int
+    """This worker's place among the job's machines, from 0."""
+    device: str
+    """`cpu`, `cuda` or `mps`."""
+    slots: list[str]
+    """What it holds of the worker, such as the UUIDs of GPUs."""
+
+
+class Worker(Reply):
+    """A live process that runs jobs."""
+
+    id: str
+    """New at each start."""
+    name: str
+    """`CDLGAN_WORKER_NAME`, or its host and process."""
+    cores: int
+    """How many CPU cores it may use."""
+    gpus: list[str]
+    """The UUID of each CUDA GPU."""
+    mps: bool
+    """Whether it has Apple's GPU."""
+    draining: bool
+    """It is handing back its jobs, and takes no more."""
+    trouble: str | None = None
+    """What is wrong with its machine, such as a full disk. It takes no jobs until that passes."""
+    leases: list[Lease] = []
+    """What it is running."""
+    started_at: datetime
+    """When it started."""
+    expires_at: datetime
+    """When it counts as lost, unless it is heard from."""
+
+
+class Key(Reply):
+    """Who calls, and what they may do."""
+
+    name: str
+    """Recorded as the owner of all that the key sends."""
+    role: Role
+    """`read` sees everything. `write` also adds, and changes its own. `admin` changes anything."""
+    created_at: datetime | None = None
+    """When it was made. Given only when keys are made or listed."""
+
+
+class NewKey(Key):
+    """A key, with its secret."""
+
+    token: str
+    """Shown only this once."""
+
+
+class Readiness(Reply):
+    """Whether this API process can serve."""
+
+    status: Literal["ready", "degraded", "unavailable"]
+    """`degraded` has no broker, so jobs start a little later."""
+    checks: dict[str, Literal["up", "down"]]
+    """For `database`, `storage` and `broker`."""
+
+
+class Liveness(Reply):
+    """The process answers."""
+
+    status: Literal["alive"] = "alive"
+    """Always `alive`."""

@@ -1,0 +1,303 @@
+"""The Python client: a typed method for each route.
+
+Every call waits out a restart of the service, and none is done twice.
+"""
+
+import os
+import time
+import uuid
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, Self
+from urllib.parse import quote
+
+from cdlgan.errors import CdlganError
+from cdlgan.specs.base import Spec
+from cdlgan.specs.imports import ImportOptions
+from cdlgan_api import schemas
+from cdlgan_api.schemas import Dataset, Job, Study
+from cdlgan_cli.client import downloads, events
+from cdlgan_cli.client.connection import Connection, V, parsed
+from cdlgan_cli.client.uploads import Upload
+from cdlgan_cli.errors import JobStopped, Refused
+from cdlgan_cli.local.discovery import locate
+from cdlgan_store.jobs.states import UNFINISHED
+
+StrPath = str | os.PathLike[str]
+OnBytes = Callable[[int, int], None]
+"""Told the bytes done so far, and their total."""
+
+UNDER_WAY = ("queued", "running")
+_NO_OPTIONS = ImportOptions()
+
+
+def ignore(*_: object) -> None:
+    """The callback of a caller who wants no news."""
+
+
+def _path(*parts: str | int) -> str:
+    if any(part in ("", ".", "..") for part in parts):
+        raise CdlganError("A name or an id is needed here.")
+    return "/v1/" + "/".join(quote(str(part), safe="", errors="replace") for part in parts)
+
+
+class Client:
+    """With no arguments: `CDLGAN_URL` and `CDLGAN_TOKEN`, or else this machine's `cdlgan up`."""
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, retry_seconds: float = 60
+    ) -> None:
+        self.connection = Connection(partial(locate, url, token), retry_seconds)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.connection.close()
+
+    # Jobs
+
+    def submit(self, spec: Mapping[str, Any] | Spec, idempotency_key: str | None = None) -> Job:
+        """Give a key of your own to get the same job from a later call or process too."""
+        return self._submit(Job, _path("jobs"), spec, idempotency_key)
+
+    def job(self, id: str) -> Job:
+        return self.connection.view(Job, "GET", _path("jobs", id))
+
+    def jobs(
+        self,
+        *,
+        status: str | None = None,
+        kind: str | None = None,
+        owner: str | None = None,
+        dataset: str | None = None,
+        parent: str | None = None,
+        study: str | None = None,
+    ) -> Iterator[Job]:
+        """Newest first, fetched a page at a time."""
+        return self.connection.paged(
+            Job,
+            _path("jobs"),
+            status=status,
+            kind=kind,
+            owner=owner,
+            dataset=dataset,
+            parent=parent,
+            study=study,
+        )
+
+    def wait(self, id: str, on_change: Callable[[Job], None] = ignore) -> Job:
+        """The job once it has succeeded. Raises `JobStopped` if it fails, or someone stops it."""
+        on_change(job := self.job(id))
+        with closing(self.stream_events(id)) as stream:
+            while job.status in UNDER_WAY:
+                event = next(stream, None)
+                if event and event.type == "progress":
+                    job = job.model_copy(update={"progress": schemas.Progress(**event.data)})
+                elif not event or event.type in ("status", "warning"):
+                    # The stream starts with history, so only the job says how it is now.
+                    job = self.job(id)
+                on_change(job)
+        if job.status != "succeeded":
+            raise JobStopped(job)
+        return job
+
+    def cancel(self, id: str) -> Job:
+        return self.connection.view(Job, "POST", _path("jobs", id, "cancel"))
+
+    def pause(self, id: str) -> Job:
+        return self.connection.view(Job, "POST", _path("jobs", id, "pause"))
+
+    def resume(self, id: str, steps: int | None = None) -> Job:
+        """`steps` is a new total."""
+        return self.connection.view(Job, "POST", _path("jobs", id, "resume"), json={"steps": steps})
+
+    def delete_job(self, id: str, *, force: bool = False) -> None:
+        """`force` fails the unfinished jobs that need its model."""
+        self._delete(_path("jobs", id), force)
+
+    # What jobs say and make
+
+    def events(self, id: str) -> Iterator[schemas.Event]:
+        """Those so far."""
+        return self.connection.paged(schemas.Event, _path("jobs", id, "events"))
+
+    def stream_events(self, id: str, after: int = 0) -> Generator[schemas.Event]:
+        """Each event once and in order, from the first or past `after`, until the job is over."""
+        path = _path("jobs", id, "events")
+        return events.stream(
+            self.connection, path, after, lambda: self.job(id).status not in UNFINISHED
+        )
+
+    def logs(self, id: str, after: int | None = None) -> Iterator[schemas.LogLine]:
+        return self.connection.paged(schemas.LogLine, _path("jobs", id, "logs"), cursor=after)
+
+    def metrics(self, id: str, points: int | None = None) -> Iterator[schemas.MetricPoint]:
+        """`points` thins the whole run to that many."""
+        return self.connection.paged(
+            schemas.MetricPoint, _path("jobs", id, "metrics"), points=points
+        )
+
+    def artifacts(self, id: str, role: str | None = None) -> Iterator[schemas.Artifact]:
+        return self.connection.paged(schemas.Artifact, _path("jobs", id, "artifacts"), role=role)
+
+    def latest_grid(self, id: str) -> bytes:
+        """A PNG."""
+        return self.connection.call("GET", _path("jobs", id, "samples", "latest.png"))
+
+    def download(self, id: str, name: str, to: StrPath, on_bytes: OnBytes = ignore) -> Path:
+        """Writes the file `to`, which appears only once it is whole and its SHA-256 is right."""
+        listed = {artifact.name: artifact for artifact in self.artifacts(id)}
+        if name not in listed:
+            raise Refused(f"Job {id} has no file {name}. See `cdlgan jobs artifacts {id}`.", 404)
+        path, file = _path("jobs", id, "artifacts", name), listed[name]
+        return downloads.save(
+            self.connection, path, Path(to), file.sha256, lambda done: on_bytes(done, file.size)
+        )
+
+    def download_metrics(
+        self, id: str, to: StrPath, format: Literal["csv", "tfevents"] = "csv"
+    ) -> Path:
+        """TensorBoard reads only files with `tfevents` in their names."""
+        return downloads.save(self.connection, _path("jobs", id, f"metrics.{format}"), Path(to))
+
+    # Studies
+
+    def submit_study(
+        self, spec: Mapping[str, Any] | Spec, idempotency_key: str | None = None
+    ) -> Study:
+        return self._submit(Study, _path("studies"), spec, idempotency_key)
+
+    def study(self, id: str) -> Study:
+        return self.connection.view(Study, "GET", _path("studies", id))
+
+    def studies(self, *, owner: str | None = None) -> Iterator[schemas.StudySummary]:
+        return self.connection.paged(schemas.StudySummary, _path("studies"), owner=owner)
+
+    def wait_for_study(self, id: str, on_change: Callable[[Study], None] = ignore) -> Study:
+        """The study once no run is queued or running. Failed runs are results, not errors."""
+        while True:
+            on_change(study := self.study(id))
+            if study.status not in UNDER_WAY:
+                return study
+            # The reply grows with the study.
+            time.sleep(1 + len(study.jobs) / 100)
+
+    def study_table(self, id: str, format: str = "md") -> str:
+        """As `md`, `csv` or `json`."""
+        return self.connection.call("GET", _path("studies", id, f"table.{format}")).decode()
+
+    def study_plot(
+        self, id: str, against: str = "steps", score: str | None = None, cells: str | None = None
+    ) -> bytes:
+        """A PNG, against `steps` or `time`, of the cells with `cells` in their names."""
+        params = {"against": against, "score": score, "cells": cells}
+        return self.connection.call("GET", _path("studies", id, "plot.png"), params=params)
+
+    def cancel_study(self, id: str) -> Study:
+        return self.connection.view(Study, "POST", _path("studies", id, "cancel"))
+
+    def delete_study(self, id: str, *, force: bool = False) -> None:
+        """`force` fails the unfinished jobs that need the model of one of its runs."""
+        self._delete(_path("studies", id), force)
+
+    # Datasets
+
+    def upload(
+        self,
+        name: str,
+        source: StrPath | Upload,
+        options: ImportOptions = _NO_OPTIONS,
+        on_bytes: OnBytes = ignore,
+    ) -> Dataset:
+        """Sends a folder, archive or file. The dataset is ready once its `job` has succeeded."""
+        upload = source if isinstance(source, Upload) else Upload(Path(source))
+        params = {"name": name, **options.model_dump(exclude_defaults=True)}
+        try:
+            # The reply to a large body is read only after all of it was sent. With none, the
+            # service checks the key, the name and the options, and then misses the body.
+            self.connection.call("POST", _path("datasets"), params=params)
+        except Refused as refusal:
+            if [problem.field for problem in refusal.problems] != ["body"]:
+                raise
+
+        def body() -> Iterator[bytes]:
+            done, total = 0, upload.size
+            for chunk in upload.chunks():
+                yield chunk
+                done += len(chunk)
+                on_bytes(min(done, total), total)
+
+        return self._add_dataset(params, body)
+
+    def import_dataset(
+        self, name: str, source: str = "built-in", options: ImportOptions = _NO_OPTIONS
+    ) -> Dataset:
+        """From what the service can reach itself: `built-in`, or `s3://bucket/prefix`."""
+        params = {"name": name, "source": source, **options.model_dump(exclude_defaults=True)}
+        return self._add_dataset(params, lambda: None)
+
+    def dataset(self, name: str) -> Dataset:
+        return self.connection.view(Dataset, "GET", _path("datasets", name))
+
+    def datasets(self) -> Iterator[Dataset]:
+        return self.connection.paged(Dataset, _path("datasets"))
+
+    def preview(self, name: str) -> bytes:
+        """A PNG grid of the images as the model will see them."""
+        return self.connection.call("GET", _path("datasets", name, "preview.png"))
+
+    def image(self, name: str, index: int) -> bytes:
+        return self.connection.call("GET", _path("datasets", name, "images", f"{index}.png"))
+
+    def delete_dataset(self, name: str, *, force: bool = False) -> None:
+        """`force` fails the unfinished jobs that need it."""
+        self._delete(_path("datasets", name), force)
+
+    # Keys and the fleet
+
+    def me(self) -> schemas.Key:
+        return self.connection.view(schemas.Key, "GET", _path("me"))
+
+    def create_key(self, name: str, role: str = "write") -> schemas.NewKey:
+        """Not repeated once it may have arrived, since the token is shown only once."""
+        body = {"name": name, "role": role}
+        return self.connection.view(
+            schemas.NewKey, "POST", _path("keys"), json=body, repeatable=False
+        )
+
+    def keys(self) -> Iterator[schemas.Key]:
+        return self.connection.paged(schemas.Key, _path("keys"))
+
+    def revoke_key(self, name: str) -> None:
+        self.connection.delete(_path("keys", name))
+
+    def workers(self) -> Iterator[schemas.Worker]:
+        return self.connection.paged(schemas.Worker, _path("workers"))
+
+    def readiness(self) -> schemas.Readiness:
+        return self.connection.view(schemas.Readiness, "GET", "/readyz", tolerate=503)
+
+    def prometheus(self) -> str:
+        return self.connection.call("GET", _path("metrics")).decode()
+
+    def _submit(
+        self, view: type[V], path: str, spec: Mapping[str, Any] | Spec, idempotency_key: str | None
+    ) -> V:
+        body = spec.model_dump(mode="json") if isinstance(spec, Spec) else dict(spec)
+        headers = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
+        return self.connection.view(view, "POST", path, json=body, headers=headers)
+
+    def _delete(self, path: str, force: bool) -> None:
+        self.connection.delete(f"{path}?force=true" if force else path)
+
+    def _add_dataset(
+        self, params: dict[str, Any], body: Callable[[], Iterator[bytes] | None]
+    ) -> Dataset:
+        request = {"params": params, "headers": {"Idempotency-Key": uuid.uuid4().hex}}
+        reply = self.connection.retry(
+            lambda: self.connection.once("POST", _path("datasets"), content=body(), **request)
+        )
+        return parsed(Dataset, reply)

@@ -1,0 +1,115 @@
+"""Jobs, studies and datasets, as people read them."""
+
+from cdlgan_api.schemas import Dataset, Job, Study
+from cdlgan_api.study_results import columns
+from cdlgan_cli.display import output
+
+_SKIPPED_SHOWN = 20
+_FAILURES_SHOWN = 10
+
+
+def steps_of(job: Job) -> str | None:
+    return f"{job.progress.step}/{job.progress.total}" if job.progress.total else None
+
+
+def subject_of(job: Job) -> object:
+    """The dataset or the job that it works on."""
+    return job.spec.get("dataset") or job.spec.get("job") or job.spec.get("name")
+
+
+def is_about_counts(warning: str) -> bool:
+    """That scores come from few samples matters only beside them, where `scores_of` says it."""
+    return warning.startswith("Scores come from ")
+
+
+def warnings_of(job: Job) -> list[str]:
+    return [warning for warning in job.warnings if not is_about_counts(warning)]
+
+
+def say_warnings(job: Job) -> None:
+    """For a command's last lines, since those told on the way have scrolled off."""
+    for warning in warnings_of(job):
+        output.say(f"warning: {warning}")
+
+
+def status_of(job: Job) -> str:
+    status = "pausing" if job.pause_requested else job.status
+    is_collapsed = any(warning.startswith("The samples have collapsed") for warning in job.warnings)
+    return f"{status}, collapsed" if is_collapsed else status
+
+
+def basis_of(job: Job) -> str | None:
+    """The extractor and the reference that its scores are from."""
+    if not (report := (job.result or {}).get("score_report")):
+        return None
+    scoring = job.spec.get("evaluation") or job.spec
+    reference = report.get("reference") or scoring.get("reference") or job.spec["dataset"]
+    return f"by {report['extractor']} against {reference} ({report['reference_sha256'][:8]})"
+
+
+def scores_of(job: Job) -> str | None:
+    if not (report := (job.result or {}).get("score_report")):
+        return None
+    counts = f"from {report['samples']:,} samples"
+    if report["reference_samples"]:
+        counts += f" and {report['reference_samples']:,} real ones"
+    if any(map(is_about_counts, job.warnings)):
+        counts += "; comparable only at the same counts"
+    return f"{output.plain(report['scores'])}, {basis_of(job)}, {counts}"
+
+
+def show_job(job: Job, as_json: bool) -> None:
+    if as_json:
+        return output.json_document(job)
+    result = job.result or {}
+    output.fields(
+        {
+            "id": job.id,
+            "kind": job.kind,
+            "status": status_of(job),
+            "waiting": job.waiting,
+            "on": subject_of(job),
+            "study": job.study,
+            "method": job.spec.get("method"),
+            "progress": steps_of(job),
+            "owner": job.owner,
+            "attempt": job.attempt or None,
+            "created": job.created_at,
+            "finished": job.finished_at,
+            **{name: value for name, value in result.items() if name != "score_report"},
+            "scores": scores_of(job),
+            "warnings": " ".join(warnings_of(job)) or None,
+            "error": job.error,
+        }
+    )
+    return None
+
+
+def show_study(study: Study, as_json: bool) -> None:
+    if as_json:
+        return output.json_document(study)
+    output.fields(study.model_dump(exclude={"spec", "jobs", "table"}))
+    output.line()
+    output.table(study.table.rows, columns(study.table), as_json=False)
+    for run in [run for run in study.jobs if run.error][:_FAILURES_SHOWN]:
+        output.say(f"{run.id} ({run.cell}, seed {run.seed}) failed: {run.error}")
+    return None
+
+
+def show_dataset(dataset: Dataset, as_json: bool) -> None:
+    if as_json:
+        return output.json_document(dataset)
+    output.fields(dataset.model_dump(exclude={"skipped", "skipped_count", "notes"}))
+    return say_remarks(dataset)
+
+
+def say_remarks(dataset: Dataset) -> None:
+    for note in dataset.notes:
+        output.say(f"note: {note}")
+    for skipped in dataset.skipped[:_SKIPPED_SHOWN]:
+        output.say(f"skipped {skipped.file}: {skipped.reason}")
+    if dataset.skipped_count > _SKIPPED_SHOWN:
+        output.say(
+            f"{dataset.skipped_count:,} files were skipped in all. "
+            f"`cdlgan datasets show {dataset.name} --json` lists the first 1,000."
+        )

@@ -1,0 +1,1 @@
+"""The servers on this machine: starting them, and finding them."""

@@ -1,0 +1,1 @@
+"""Using a trained model: samples, animations and exports."""

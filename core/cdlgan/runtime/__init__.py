@@ -1,0 +1,1 @@
+"""What a process runs on: its device, threads, seeds, cache and reports of progress."""

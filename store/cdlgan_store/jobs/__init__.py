@@ -1,0 +1,1 @@
+"""Jobs and studies, from admission to what they leave behind."""

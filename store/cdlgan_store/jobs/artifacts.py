@@ -1,0 +1,99 @@
+"""The files that jobs make."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
+
+from sqlalchemy import Select, select
+from sqlalchemy.orm import Session
+
+from cdlgan.formats.checkpoint import checkpoints_to_drop
+from cdlgan_store.db.tables import Artifact, Job
+from cdlgan_store.errors import Conflict, Invalid
+from cdlgan_store.jobs import dependents
+from cdlgan_store.jobs.states import UNFINISHED
+from cdlgan_store.storage import garbage
+
+
+def newest_first(job_id: str, role: str) -> Select[Artifact]:
+    return select(Artifact).filter_by(job_id=job_id, role=role).order_by(Artifact.step.desc())
+
+
+def checkpoints(session: Session, job_id: str) -> Sequence[Artifact]:
+    return session.scalars(newest_first(job_id, "checkpoint")).all()
+
+
+def best_of(newest_checkpoints: Iterable[Artifact]) -> Artifact | None:
+    return next((checkpoint for checkpoint in newest_checkpoints if checkpoint.best), None)
+
+
+def register(session: Session, job: Job, artifact: Artifact) -> None:
+    earlier = session.get(Artifact, (job.id, artifact.name))
+    if earlier and earlier.role == "model" and earlier.step != artifact.step:
+        # The plain name goes to the newest model. An earlier stage's is named by its step.
+        name = PurePosixPath(earlier.name)
+        earlier.name = name.with_stem(f"{name.stem}-{earlier.step:08d}").name
+        session.flush()
+    elif earlier:
+        if earlier.key != artifact.key:
+            garbage.discard(session, earlier.key)
+        artifact.best |= earlier.best
+    session.merge(artifact)
+    if artifact.role != "checkpoint":
+        return
+    if artifact.step > job.furthest_step:
+        job.furthest_step, job.failures = artifact.step, 0
+    held = checkpoints(session, job.id)
+    best = best_of(held)
+    steps = (checkpoint.step for checkpoint in held)
+    dropped = checkpoints_to_drop(steps, job.spec["keep_checkpoints"], best.step if best else None)
+    unneeded = set(dropped) - _needed_steps(session, job.id)
+    remove(session, (checkpoint for checkpoint in held if checkpoint.step in unneeded))
+
+
+def _needed_steps(session: Session, job_id: str) -> set[int | str | None]:
+    """Those of finished models, and those that unfinished jobs name."""
+    models = session.scalars(newest_first(job_id, "model"))
+    waiting = session.scalars(dependents.of_models([job_id]))
+    return {*(model.step for model in models), *(job.spec.get("checkpoint") for job in waiting)}
+
+
+def remove(session: Session, artifacts: Iterable[Artifact]) -> None:
+    for artifact in artifacts:
+        garbage.discard(session, artifact.key)
+        session.delete(artifact)
+
+
+def drop_after(session: Session, job_id: str, step: int) -> None:
+    """Removes what a run that resumes from `step` will make again. It may never reach a model."""
+    later = (Artifact.step > step) & (Artifact.role != "model")
+    remove(session, session.scalars(select(Artifact).filter_by(job_id=job_id).where(later)).all())
+
+
+def model(session: Session, job: Job, choice: str | int) -> Artifact:
+    """The file that holds a training job's generator: `latest`, `best`, or at a step."""
+    held, finished = (
+        checkpoints(session, job.id),
+        session.scalars(newest_first(job.id, "model")).all(),
+    )
+    by_step = {artifact.step: artifact for artifact in (*held, *finished)}
+    if not by_step:
+        raise Conflict(f"Job {job.id} has no checkpoint yet. Try again once it has one.", "job")
+    if choice == "latest":
+        # An extension that failed or was cancelled does not take the place of a finished model.
+        return finished[0] if finished and job.status not in UNFINISHED else by_step[max(by_step)]
+    if choice == "best":
+        if best := best_of(held):
+            return best
+        raise Invalid(f"Job {job.id} has no scored checkpoint. Use latest.", "checkpoint")
+    if found := by_step.get(int(choice)):
+        return found
+    steps = ", ".join(map(str, sorted(by_step, reverse=True)[:20]))
+    raise Invalid(f"Job {job.id} keeps checkpoints only at steps {steps}.", "checkpoint")
+
+
+def to_fine_tune(session: Session, job: Job) -> Artifact:
+    """The checkpoint behind `latest`, since a model holds no discriminator."""
+    step = model(session, job, "latest").step
+    if found := session.scalar(newest_first(job.id, "checkpoint").filter_by(step=step)):
+        return found
+    raise Conflict(f"Job {job.id} has lost its checkpoint at step {step}.", "fine_tune")

@@ -1,0 +1,98 @@
+"""The job state machine. Each function needs an exclusive transaction and the job's row locked."""
+
+import secrets
+
+from sqlalchemy import or_, select
+from sqlalchemy.orm import Session
+
+from cdlgan_store.db.database import now
+from cdlgan_store.db.tables import Dataset, Job, JobEvent, Json
+from cdlgan_store.jobs import outbox
+from cdlgan_store.jobs.outcomes import Outcome
+from cdlgan_store.jobs.states import UNFINISHED, Status
+from cdlgan_store.storage import garbage
+
+
+def new_job_id() -> str:
+    # The letters keep YAML from reading an id as a number.
+    return f"job-{secrets.token_hex(6)}"
+
+
+def add_event(session: Session, job: Job, type: str, data: Json) -> None:
+    """With the job's row locked, ids rise in the order of commit, and a reader misses none."""
+    session.add(JobEvent(job_id=job.id, type=type, data=data))
+
+
+def set_status(session: Session, job: Job, status: Status, reason: str | None = None) -> None:
+    job.status = status
+    job.pause_requested = False
+    job.finished_at = None if status in UNFINISHED else now(session)
+    if status != Status.RUNNING:
+        job.progress = {**job.progress, "eta_seconds": None, "activity": None}
+    add_event(session, job, "status", {"status": status, "attempt": job.attempt, "reason": reason})
+
+
+def enqueue(session: Session, *jobs: Job) -> None:
+    session.add_all(jobs)
+    session.flush()
+    for job in jobs:
+        set_status(session, job, Status.QUEUED)
+
+
+def finish(session: Session, job: Job, status: Status, error: str | None = None) -> None:
+    job.error = error
+    set_status(session, job, status, error)
+    outbox.announce(session, job)
+    if job.kind == "import":
+        _settle_import(session, job)
+
+
+def end_attempt(session: Session, job: Job, outcome: Outcome, max_failures: int) -> None:
+    if outcome.kind == "crashed" and job.peer_outcome:
+        # When one node leaves, the ranks of the others crash. The cause lies with the first.
+        outcome = Outcome.model_validate(job.peer_outcome)
+    if outcome.kind == "succeeded":
+        job.result = outcome.result
+        finish(session, job, Status.SUCCEEDED)
+        return
+    if job.kind == "import":
+        garbage.discard(session, garbage.dataset_prefix(job.id, job.attempt))
+    if outcome.kind == "crashed":
+        job.failures += 1
+    if outcome.kind == "failed":
+        finish(session, job, Status.FAILED, outcome.reason)
+    elif job.failures >= max_failures:
+        finish(
+            session, job, Status.FAILED, f"{outcome.reason} (Gave up after {job.failures} tries.)"
+        )
+    elif job.pause_requested:
+        set_status(session, job, Status.PAUSED)
+    else:
+        set_status(session, job, Status.QUEUED, outcome.reason)
+
+
+def readers(session: Session, dataset: str) -> list[Job]:
+    """The unfinished jobs that need a dataset, locked."""
+    needs_it = or_(Job.dataset == dataset, Job.reference == dataset)
+    jobs = select(Job).where(Job.status.in_(UNFINISHED), needs_it, Job.kind != "import")
+    return list(session.scalars(jobs.with_for_update()))
+
+
+def awaits_import(session: Session, job: Job) -> bool:
+    datasets = (session.get(Dataset, name) for name in (job.dataset, job.reference) if name)
+    return any(dataset and dataset.info is None for dataset in datasets)
+
+
+def _settle_import(session: Session, job: Job) -> None:
+    """Frees the name if the import came to nothing, and tells the jobs that waited for it."""
+    dataset = session.get_one(Dataset, job.dataset)
+    garbage.discard(session, garbage.upload_prefix(job.id))
+    for waiting in readers(session, dataset.name):
+        if job.status == Status.SUCCEEDED:
+            waiting.blocked = awaits_import(session, waiting)
+        else:
+            cause = job.error or "Its import was cancelled."
+            finish(session, waiting, Status.FAILED, f"'{dataset.name}' was not imported. {cause}")
+    if job.status != Status.SUCCEEDED:
+        garbage.discard(session, garbage.dataset_prefix(job.id, job.attempt))
+        session.delete(dataset)

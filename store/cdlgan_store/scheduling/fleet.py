@@ -1,0 +1,160 @@
+"""Workers, their leases, and the claiming of jobs."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Select, case, delete, func, select
+from sqlalchemy.orm import Session
+
+from cdlgan_store.db.database import Database, now
+from cdlgan_store.db.tables import NOW, Job, Lease, Worker
+from cdlgan_store.jobs import lifecycle
+from cdlgan_store.jobs.outcomes import Outcome, storable
+from cdlgan_store.jobs.states import Status
+from cdlgan_store.scheduling import placement
+from cdlgan_store.scheduling.placement import Demand, Node, Offer
+
+
+class Fenced(Exception):
+    """The attempt is over, so its writes are refused."""
+
+
+def fenced(session: Session, job_id: str, attempt: int) -> Job:
+    """The job's row, locked, provided that this attempt is still the running one."""
+    current = select(Job).filter_by(id=job_id, attempt=attempt, status=Status.RUNNING)
+    if job := session.scalar(current.with_for_update()):
+        return job
+    raise Fenced
+
+
+def renew(
+    session: Session,
+    offer: Offer,
+    name: str,
+    lease_seconds: float,
+    *,
+    draining: bool = False,
+    trouble: str | None = None,
+) -> None:
+    """Extends all of a worker's leases. One that was given up for lost joins again with none."""
+    worker = session.get(Worker, offer.worker_id, with_for_update=True) or Worker(
+        id=offer.worker_id, name=name, cores=offer.cores, gpus=list(offer.gpus), mps=offer.mps
+    )
+    worker.expires_at, worker.draining = NOW + lease_seconds, draining
+    worker.trouble = trouble and storable(trouble)
+    session.add(worker)
+
+
+def live_workers() -> Select[Worker]:
+    return select(Worker).where(Worker.expires_at > NOW)
+
+
+def offers(session: Session) -> list[Offer]:
+    workers = session.scalars(live_workers().filter_by(draining=False))
+    return [
+        Offer(worker.id, worker.cores, worker.gpus, worker.mps, complaint(worker))
+        for worker in workers
+    ]
+
+
+def complaint(worker: Worker) -> str | None:
+    return worker.trouble and f"Worker {worker.name} takes no jobs. {worker.trouble}"
+
+
+def claim(database: Database, worker_id: str) -> Job | None:
+    """Starts an attempt at the best job that this worker can lead, with a lease on every node."""
+    # Most calls find nothing, and need not take the lock to learn it.
+    with database.read() as session:
+        if not _choose(session, worker_id):
+            return None
+    with database.exclusive() as session:
+        if not (choice := _choose(session, worker_id)):
+            return None
+        number, nodes = choice
+        job = session.get_one(Job, number, with_for_update=True)
+        job.attempt += 1
+        job.rendezvous = job.peer_outcome = None
+        job.started_at = job.started_at or now(session)
+        lifecycle.set_status(session, job, Status.RUNNING)
+        session.add_all(
+            Lease(job_id=job.id, attempt=job.attempt, node_rank=rank, **node._asdict())
+            for rank, node in enumerate(nodes)
+        )
+        return job
+
+
+def _choose(session: Session, worker_id: str) -> tuple[int, list[Node]] | None:
+    # A job whose last ranks may still be alive keeps its place until their leases are gone.
+    is_held = Job.number.in_(select(Job.number).join(Lease).correlate(None))
+    # Among jobs of one demand and priority only the oldest can be next.
+    demand = (Job.device, Job.nodes, Job.processes, case((Job.light, Job.kind)))
+    oldest = func.min(Job.number)
+    heads = session.execute(
+        select(oldest, is_held, *demand)
+        .where(Job.status == Status.QUEUED, Job.blocked == False)  # noqa: E712
+        .group_by(*demand, Job.priority, is_held)
+        .order_by(Job.priority.desc(), oldest)
+    ).all()
+    if not heads:
+        return None
+    busy = {slot for slots in session.scalars(select(Lease.slots)) for slot in slots}
+    queue = ((head[0], Demand._make(head[2:])) for head in heads)
+    held = {head[0] for head in heads if head[1]}
+    return placement.choose(queue, offers(session), busy, worker_id, held)
+
+
+def held_by(session: Session, worker_id: str) -> list[tuple[Lease, Job]]:
+    query = select(Lease, Job).join(Job).where(Lease.worker_id == worker_id)
+    return [(lease, job) for lease, job in session.execute(query)]
+
+
+def release(session: Session, lease: Lease) -> None:
+    session.execute(
+        delete(Lease).filter_by(
+            job_id=lease.job_id, attempt=lease.attempt, node_rank=lease.node_rank
+        )
+    )
+
+
+def dismiss(session: Session, worker_id: str, outcome: Outcome, max_failures: int) -> None:
+    """Removes a worker, and ends every attempt that it was part of."""
+    for lease in session.scalars(select(Lease).filter_by(worker_id=worker_id)).all():
+        try:
+            job = fenced(session, lease.job_id, lease.attempt)
+        except Fenced:
+            continue
+        job.peer_outcome = None
+        lifecycle.end_attempt(session, job, outcome, max_failures)
+    session.execute(delete(Worker).filter_by(id=worker_id))
+
+
+def dismiss_lost(database: Database, max_failures: int, as_of: float | None = None) -> list[str]:
+    """Requeues the jobs of workers whose leases had run out by then, and names those workers."""
+    lost = select(Worker).where(Worker.expires_at <= (as_of or NOW))
+    with database.read() as session:
+        if not session.scalar(lost.limit(1)):
+            return []
+    with database.exclusive() as session:
+        workers = session.scalars(lost.with_for_update()).all()
+        for worker in workers:
+            outcome = Outcome(kind="crashed", reason=f"Worker {worker.name} stopped answering.")
+            dismiss(session, worker.id, outcome, max_failures)
+        return [worker.name for worker in workers]
+
+
+def why_waiting(job: Job, fleet: Sequence[Offer]) -> str:
+    if job.blocked:
+        return "Waiting for its dataset to be imported."
+    if not fleet:
+        return "No worker is running. Start one with `cdlgan worker`."
+    asked = Demand(job.device, job.nodes, job.processes, job.kind if job.light else None)
+    if demand := placement.resolve(asked, fleet):
+        if placement.resolve(demand, placement.well(fleet)):
+            return f"Waiting for its turn on {demand.device}."
+        return next(offer.trouble for offer in fleet if offer.trouble and offer.slots(demand))
+    return (
+        f"No worker can run this job: it needs nodes={job.nodes}, processes={job.processes}, "
+        f"device={job.device}, and the fleet has workers={len(fleet)}, with at most "
+        f"{max(offer.cores for offer in fleet)} cores and "
+        f"{max(len(offer.gpus) for offer in fleet)} GPUs on one. "
+        "Add workers, or submit it with smaller resources."
+    )
