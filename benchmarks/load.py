@@ -25,7 +25,7 @@ from sqlalchemy import Text, case, cast, insert, literal, select, text
 
 from cdlgan.formats.dataset import DatasetInfo
 from cdlgan.formats.files import file_sha256
-from cdlgan.specs import parse_spec
+from cdlgan.specs import resolve
 from cdlgan_cli.client import Client
 from cdlgan_store.db.database import Database
 from cdlgan_store.db.tables import Artifact, Base, Dataset, Job, Lease, MetricPoint
@@ -256,7 +256,8 @@ def _fill(database: Database, jobs: int, points: int) -> None:
         lambda n: {
             "id": named("job-", n),
             "kind": literal("train"),
-            "spec": json(parse_spec(TINY).model_dump(mode="json")),
+            "request": json(TINY),
+            "spec": json(resolve(TINY).model_dump(mode="json")),
             "owner": named("key-", n % 4),
             "dataset": literal("digits"),
             "status": case((n % 50 == 1, "queued"), (n % 10 == 3, "failed"), else_="succeeded"),

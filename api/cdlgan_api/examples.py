@@ -6,7 +6,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from cdlgan.formats.dataset import Skipped
-from cdlgan.specs import parse_spec
+from cdlgan.specs import resolve
+from cdlgan.specs.names import BUILT_IN_DATASETS
+from cdlgan.specs.study import StudySpec
 from cdlgan_api import problems, schemas, study_results
 from cdlgan_store.jobs.states import Status
 
@@ -28,6 +30,7 @@ _STUDY_SPEC = {
     "vary": {"method": ["plain", "cdl"]},
     "seeds": [0, 1],
 }
+STUDY_SPEC = StudySpec.model_validate(_STUDY_SPEC)
 STUDY_SPECS: dict[str, Any] = {"Two methods": _STUDY_SPEC}
 
 _CELLS: list[dict[str, Any]] = [
@@ -69,6 +72,7 @@ STUDY = schemas.Study(
     **dict(_SUMMARY), spec=_STUDY_SPEC, jobs=_RUNS, table=study_results.table(_CELLS, _RUNS)
 )
 
+_SPEC = resolve(JOB_SPECS["Train"], BUILT_IN_DATASETS["digits"]).model_dump(mode="json")
 _KEY = schemas.Key(name="dashboard", role="read", created_at=_TIME)
 _MEND = "There is no dataset 'digts'. Did you mean 'digits'?"
 
@@ -77,7 +81,8 @@ REPLIES: list[BaseModel] = [
         id=_JOB_ID,
         kind="train",
         status=Status.RUNNING,
-        spec=parse_spec(JOB_SPECS["Train"]).model_dump(mode="json"),
+        request=JOB_SPECS["Train"],
+        spec=_SPEC,
         owner="admin",
         attempt=1,
         progress=schemas.Progress(
@@ -95,6 +100,7 @@ REPLIES: list[BaseModel] = [
         started_at=_TIME + timedelta(seconds=1),
         finished_at=None,
     ),
+    schemas.DryRun(spec=_SPEC),
     _SUMMARY,
     STUDY,
     STUDY.table,
@@ -130,6 +136,7 @@ REPLIES: list[BaseModel] = [
         cores=16,
         gpus=["GPU-01234567"],
         mps=False,
+        plugins={"method/feature-matching": "cdlgan-example 0.1.0"},
         draining=False,
         leases=[
             schemas.Lease(

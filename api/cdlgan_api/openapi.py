@@ -1,15 +1,14 @@
 """What FastAPI cannot see for the OpenAPI document: bodies that are read as YAML, and examples."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from fastapi import FastAPI
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from cdlgan.specs.methods import METHODS
+from cdlgan.specs import BACKBONES, EXTRACTORS, METHODS, Options, resolve
 from cdlgan_api import examples, problems
 
 DESCRIPTION = (
@@ -33,13 +32,18 @@ Schema = dict[str, Any]
 
 _SCHEMAS = "#/components/schemas/"
 _BINARY = {"type": "string", "format": "binary"}
-_OPTIONS = list(dict.fromkeys(method.options for method in METHODS.values()))
-# Each model that a body may hold, with the examples of that body.
-_bodies: dict[type[BaseModel], Iterable[object]] = {options: [{}] for options in _OPTIONS}
-
-
-def _any_of(models: Iterable[type[BaseModel]]) -> Schema:
-    return {"anyOf": [{"$ref": _SCHEMAS + model.__name__} for model in models]}
+_bodies: list[type[BaseModel]] = []
+# Each field that holds a part's own options: its model, its name, and each part's type for it.
+_OPTIONS = [
+    (model, field, {name: getattr(entry, field) for name, entry in registry.items()})
+    for model, field, registry in (
+        ("TrainSpec", "options", METHODS),
+        ("ModelSpec", "options", BACKBONES),
+        ("ModelSpec", "d_options", BACKBONES),
+        ("Evaluation", "options", EXTRACTORS),
+        ("EvaluateSpec", "options", EXTRACTORS),
+    )
+]
 
 
 PROBLEMS: dict[int | str, dict[str, Any]] = {
@@ -58,10 +62,9 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
 def document_body(
     models: Iterable[type[BaseModel]], named_examples: Mapping[str, Any], *, required: bool = True
 ) -> dict[str, Any]:
-    models = list(models)
-    _bodies.update(dict.fromkeys(models, named_examples.values()))
+    _bodies.extend(models := list(models))
     media = {
-        "schema": _any_of(models),
+        "schema": {"anyOf": [{"$ref": _SCHEMAS + model.__name__} for model in models]},
         "examples": {name: {"value": value} for name, value in named_examples.items()},
     }
     content = {"application/json": media, "application/yaml": media}
@@ -94,7 +97,6 @@ def complete(app: FastAPI) -> None:
         document = generate()
         schemas = document["components"]["schemas"]
         schemas.update(_body_schemas())
-        _exemplify_bodies(schemas)
         _exemplify_replies(document["paths"], schemas)
         return document
 
@@ -102,29 +104,42 @@ def complete(app: FastAPI) -> None:
 
 
 def _body_schemas() -> dict[str, Schema]:
-    models: list[type[BaseModel]] = [*_bodies, problems.Problem]
-    _, found = models_json_schema(
-        [(model, "validation") for model in models],
-        ref_template=_SCHEMAS + "{model}",
+    options = (each for _, _, by_part in _OPTIONS for each in by_part.values())
+    models = dict.fromkeys([*_bodies, *options, problems.Problem])
+    references, found = models_json_schema(
+        [(model, "validation") for model in models], ref_template=_SCHEMAS + "{model}"
     )
     schemas: dict[str, Schema] = found["$defs"]
-    # A recipe fills in the rest before the models see it.
-    schemas["TrainSpec"]["required"] = ["kind", "dataset"]
-    for name in ("ModelSpec", "OptimizerSpec"):
-        schemas[name].pop("required", None)
-    # The method decides which model checks its options.
-    options = schemas["TrainSpec"]["properties"]["options"]
-    del options["$ref"]
-    options.update(_any_of(_OPTIONS))
+    for request in examples.JOB_SPECS.values():
+        _exemplify_fields(resolve(request), schemas)
+    _exemplify_fields(examples.STUDY_SPEC, schemas)
+    for field in (
+        each for schema in schemas.values() for each in schema.get("properties", {}).values()
+    ):
+        if "default" in field:
+            field.setdefault("examples", [field["default"]])
+    for model, name, by_part in _OPTIONS:
+        field = schemas[model]["properties"][name]
+        del field["$ref"]
+        field["x-parts"] = {part: references[of, "validation"] for part, of in by_part.items()}
+        field["anyOf"] = [references[of, "validation"] for of in dict.fromkeys(by_part.values())]
+    _loosen_to_requests(schemas)
     return schemas
 
 
-def _exemplify_bodies(schemas: dict[str, Schema]) -> None:
-    for model, given in _bodies.items():
-        for example in given:
-            # A body's examples are for any of its models.
-            with suppress(ValidationError):
-                _exemplify_fields(model.model_validate(example), schemas)
+def _loosen_to_requests(schemas: dict[str, Schema]) -> None:
+    """The models describe specs. A request may leave to the resolver what a spec must say."""
+    for name in ("TrainSpec", "ModelSpec", "OptimizerSpec", "Evaluation", "EvaluateSpec"):
+        schemas[name].pop("required", None)
+        for field in schemas[name]["properties"].values():
+            field.pop("default", None)
+    for name in ("SampleSpec", "EvaluateSpec", "ExportSpec"):
+        schemas[name]["required"] = ["kind", *schemas[name].get("required", ())]
+    schemas["TrainSpec"]["required"] = ["kind", "dataset"]
+    augment = schemas["TrainSpec"]["properties"]["augment"]
+    listed = {key: augment.pop(key) for key in ("type", "items", "maxItems")}
+    augment["anyOf"] = [listed, {"const": "auto"}]
+    schemas["ModelSpec"]["properties"]["discriminator"]["enum"] = [*BACKBONES, None]
 
 
 def _exemplify_replies(paths: Schema, schemas: dict[str, Schema]) -> None:
@@ -146,7 +161,7 @@ def _exemplify_replies(paths: Schema, schemas: dict[str, Schema]) -> None:
 
 def _exemplify_fields(example: object, schemas: dict[str, Schema]) -> None:
     """Gives each field in `example`, at any depth, the value that it has there."""
-    if isinstance(example, BaseModel):
+    if isinstance(example, BaseModel) and not isinstance(example, Options):
         fields = schemas[type(example).__name__]["properties"]
         for name, value in example.model_dump(mode="json").items():
             fields[name].setdefault("examples", [value])

@@ -45,7 +45,7 @@ class Progress(Reply):
     step: int = 0
     """Steps trained, or samples or images done."""
     total: int | None = None
-    """The `step` at which it ends, once that is known."""
+    """The `step` at which it ends, once that is known. Under `max_seconds`, an estimate."""
     images_per_second: float | None = None
     """Its recent speed."""
     eta_seconds: float | None = None
@@ -63,8 +63,12 @@ class Job(Reply):
     """`train`, `sample`, `evaluate`, `export` or `import`."""
     status: Status
     """The last three are final, though training can be resumed unless cancelled."""
+    request: dict[str, Any]
+    """What was sent."""
     spec: dict[str, Any]
-    """With every value filled in."""
+    """With every value filled in. Sent as a request, it repeats the job."""
+    provisional: bool = False
+    """`spec` may yet change: training is sized for the device that first takes it."""
     owner: str
     """The name of the key that sent it."""
     study: str | None = None
@@ -91,6 +95,13 @@ class Job(Reply):
     """When a worker first took it."""
     finished_at: datetime | None
     """When it succeeded, failed or was cancelled."""
+
+
+class DryRun(Reply):
+    """What a request would become."""
+
+    spec: dict[str, Any]
+    """With every value filled in, for the workers that are live now."""
 
 
 class ScoreBasis(Reply):
@@ -125,8 +136,8 @@ class Run(Reply):
     """How the table counts it. `extended` got another total before it reached its cell's."""
     step: int = 0
     """Steps trained."""
-    steps: int = 0
-    """Steps to train."""
+    steps: int | None = 0
+    """Steps to train. Under `max_seconds` it is an estimate, or null, until the run has ended."""
     scores: dict[str, float] = {}
     """Final ones, if the outcome is `succeeded`; likewise `train_seconds`."""
     scored_with: ScoreBasis | None = None
@@ -135,6 +146,8 @@ class Run(Reply):
     """Time spent in training steps alone."""
     error: str | None = None
     """Why it failed."""
+    warnings: list[str] = []
+    """Those of its job."""
 
 
 class Spread(Reply):
@@ -336,6 +349,8 @@ class Worker(Reply):
     """The UUID of each CUDA GPU."""
     mps: bool
     """Whether it has Apple's GPU."""
+    plugins: dict[str, str] = {}
+    """Each plug-in that it has, as `kind/name`, with its package and version."""
     draining: bool
     """It is handing back its jobs, and takes no more."""
     trouble: str | None = None

@@ -50,7 +50,8 @@ class DatasetUpload:
 
     def _check(self, session: Session) -> Job | None:
         """Refuses the request, or finds the job that it has made already."""
-        if earlier := jobs.sent_before(session, Job, self.spec, self.caller, self.idempotency_key):
+        request = self.spec.model_dump(mode="json")
+        if earlier := jobs.sent_before(session, Job, request, self.caller, self.idempotency_key):
             return earlier
         datasets.check_addable(session, self.spec, self.caller, self.store.settings)
         jobs.check_room(session, self.store.settings)

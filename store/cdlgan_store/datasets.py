@@ -34,15 +34,31 @@ def get(session: Session, name: str) -> Dataset:
     raise NotFound(f"There is no dataset '{name}'. {suggestion(name, sorted(known))}")
 
 
-def require(session: Session, name: str, field: str) -> DatasetInfo | None:
-    """A dataset that a job names, or None while it is imported. A built-in one is sent for."""
-    if name in BUILT_IN_DATASETS and not session.get(Dataset, name):
-        add(session, ImportSpec(name=name, source=BUILT_IN), FIRST_ADMIN, lifecycle.new_job_id())
+def describe(session: Session, name: str, field: str) -> DatasetInfo | None:
+    """A dataset that a job names, or None while it is imported. A built-in one is always known."""
+    if is_unstored_built_in(session, name):
+        return BUILT_IN_DATASETS[name]
     try:
-        info = get(session, name).info
+        dataset = get(session, name)
     except NotFound as error:
         raise Invalid(str(error), field) from None
-    return DatasetInfo.model_validate(info) if info else None
+    if dataset.info:
+        return DatasetInfo.model_validate(dataset.info)
+    importing = session.scalar(select(Job.spec).filter_by(id=dataset.job_id)) or {}
+    return BUILT_IN_DATASETS[name] if importing.get("source") == BUILT_IN else None
+
+
+def is_unstored_built_in(session: Session, name: str) -> bool:
+    return name in BUILT_IN_DATASETS and not session.get(Dataset, name)
+
+
+def send_for(session: Session, job: Job) -> None:
+    """Queues the import of the job's built-in datasets, and blocks it while any import runs."""
+    for name in (job.dataset, job.reference):
+        if name and is_unstored_built_in(session, name):
+            spec = ImportSpec(name=name, source=BUILT_IN)
+            add(session, spec, FIRST_ADMIN, lifecycle.new_job_id())
+    job.blocked = lifecycle.awaits_import(session, job)
 
 
 def check_holds(session: Session, name: str | None, sha256: str | None, job_id: str) -> None:
@@ -104,6 +120,7 @@ def add(session: Session, spec: ImportSpec, caller: Caller, job_id: str) -> Job:
     job = Job(
         id=job_id,
         kind=spec.kind,
+        request=spec.model_dump(mode="json"),
         spec=spec.model_dump(mode="json"),
         owner=owner,
         dataset=spec.name,

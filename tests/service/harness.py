@@ -24,7 +24,7 @@ OVER = ("succeeded", "failed", "cancelled")
 TINY = {
     "kind": "train",
     "dataset": "digits",
-    "model": {"width": 4},
+    "model": {"backbone": "dcgan", "width": 4},
     "batch_size": 8,
     "steps": 20,
     "evaluation": None,

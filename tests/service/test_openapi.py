@@ -3,7 +3,7 @@
 import jsonschema_rs
 import pytest
 
-from cdlgan.specs import parse_spec, validate
+from cdlgan.specs import resolve, validate
 from cdlgan.specs.study import StudySpec
 from cdlgan_api.app import create_app
 from cdlgan_store.store import Store
@@ -90,7 +90,7 @@ def test_the_service_itself_accepts_the_example_specs(document):
         media = document["paths"][path]["post"]["requestBody"]["content"]["application/json"]
         return [example["value"] for example in media["examples"].values()]
 
-    kinds = {parse_spec(given).kind for given in examples("/v1/jobs")}
+    kinds = {resolve(given).kind for given in examples("/v1/jobs")}
     assert kinds == {"train", "sample", "evaluate", "export"}
     assert all(validate(StudySpec, given).cells() for given in examples("/v1/studies"))
 

@@ -71,7 +71,7 @@ class Attempt(threading.Thread):
         super().__init__(daemon=True)
         self._store, self._hardware, self._on_end = store, hardware, on_end
         self._health, self.lease, self._job = health, lease, job
-        self._leads = lease.node_rank == 0
+        self._leads, self._claimed_at = lease.node_rank == 0, time.monotonic()
         self._folder = scratch / f"{job.id}-{lease.attempt}"
         self._link = Link(store, lease)
         self._changed = threading.Event()
@@ -163,6 +163,7 @@ class Attempt(threading.Thread):
             spec=job.spec,
             device=self.lease.device,
             ranks=job.nodes * job.processes,
+            started=self._claimed_at,
             folder=self._folder,
             cache=settings.home / "cache",
             spool_bytes=settings.spool_bytes,

@@ -11,6 +11,8 @@ class Plan(BaseModel):
     spec: dict[str, Any]
     device: str
     ranks: int
+    started: float
+    """When the job was claimed, by `time.monotonic`, which all processes of a machine share."""
     folder: Path
     """Scratch space, removed when the attempt ends."""
     cache: Path

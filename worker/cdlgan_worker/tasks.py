@@ -11,7 +11,7 @@ import numpy as np
 from cdlgan.formats.dataset import Dataset, Images
 from cdlgan.formats.events import EventSink, FileWritten
 from cdlgan.formats.pictures import grid_png
-from cdlgan.specs import EvaluateSpec, ExportSpec, SampleSpec, stored_training, validate
+from cdlgan.specs import EvaluateSpec, ExportSpec, SampleSpec, TrainSpec, validate
 from cdlgan_store.jobs.imports import BUILT_IN, PREVIEW_FILE, ImportSpec
 from cdlgan_store.jobs.outcomes import Outcome
 from cdlgan_worker.plan import Plan
@@ -22,7 +22,7 @@ ShouldStop = Callable[[], bool]
 def _train(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Outcome:
     from cdlgan.training import Trainer
 
-    spec = stored_training(plan.spec)
+    spec = validate(TrainSpec, plan.spec)
     reference = spec.evaluation.reference if spec.evaluation else None
     with _process_group(plan):
         result = Trainer(
@@ -36,6 +36,7 @@ def _train(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Outcome:
             on_event=emit,
             should_stop=should_stop,
             device=plan.device,
+            started=plan.started,
         ).run()
     if not result.finished:
         return Outcome(kind="stopped", reason=f"Handed back at step {result.step}.")

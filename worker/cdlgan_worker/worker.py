@@ -14,6 +14,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from cdlgan.specs import plugins
 from cdlgan_store.db.database import DATABASE_AWAY
 from cdlgan_store.errors import brief
 from cdlgan_store.jobs.outcomes import Outcome
@@ -39,7 +40,13 @@ logger = logging.getLogger(__name__)
 class Worker:
     def __init__(self, store: Store, hardware: Hardware) -> None:
         self._store, self._hardware = store, hardware
-        self._offer = Offer(secrets.token_hex(8), hardware.cores, list(hardware.gpus), hardware.mps)
+        self._offer = Offer(
+            secrets.token_hex(8),
+            hardware.cores,
+            list(hardware.gpus),
+            hardware.mps,
+            plugins=plugins.installed(),
+        )
         self._name = store.settings.worker_name or f"{socket.gethostname()}-{os.getpid()}"
         self._scratch = store.settings.home / "scratch" / self._offer.worker_id
         self._health = Health(store, self._scratch.parent)

@@ -87,7 +87,9 @@ def list_datasets(
     with store.database.read() as session:
         rows, following = page_of(session, select(Dataset), Dataset.name, cursor, limit)
         unstored = (
-            [] if following else [n for n in BUILT_IN_DATASETS if not session.get(Dataset, n)]
+            []
+            if following
+            else [n for n in BUILT_IN_DATASETS if datasets.is_unstored_built_in(session, n)]
         )
     available = [schemas.Dataset(name=name, status="available") for name in unstored]
     return schemas.Page(items=[*map(_shown, rows), *available], next=following)
@@ -98,7 +100,7 @@ def get_dataset(name: DatasetName, store: StoreDependency) -> schemas.Dataset:
     """If its import failed, the name is free again, and the 404 gives the cause."""
     name = name.lower()
     with store.database.read() as session:
-        if name in BUILT_IN_DATASETS and not session.get(Dataset, name):
+        if datasets.is_unstored_built_in(session, name):
             return schemas.Dataset(name=name, status="available")
         return _shown(datasets.get(session, name))
 

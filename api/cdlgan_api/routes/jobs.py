@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-from cdlgan.specs.parse import KINDS
 from fastapi import APIRouter, Query, Response
+from fastapi.responses import JSONResponse
 from pydantic import Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from cdlgan.specs import validate
-from cdlgan.specs.base import Integer, Spec
-from cdlgan.specs.train import MAX_STEPS
+from cdlgan.specs.base import Number, Spec
+from cdlgan.specs.resolver import KINDS
+from cdlgan.specs.train import MAX_SECONDS, Steps
 from cdlgan_api import examples, schemas
 from cdlgan_api.dependencies import (
     Document,
@@ -39,8 +40,10 @@ router = APIRouter(prefix="/jobs", tags=["jobs"])
 class Resumption(Spec):
     """What changes as a job goes on."""
 
-    steps: Integer | None = Field(None, ge=1, le=MAX_STEPS)
+    steps: Steps | None = None
     """A new total: larger, to train further, or down to the newest checkpoint, to end there."""
+    max_seconds: Number | None = Field(None, ge=1, le=MAX_SECONDS)
+    """A new total of running time, which counts the time already spent."""
 
 
 def _shown(session: Session, rows: Sequence[Job]) -> list[schemas.Job]:
@@ -56,6 +59,8 @@ def _shown(session: Session, rows: Sequence[Job]) -> list[schemas.Job]:
 @router.post(
     "",
     status_code=201,
+    response_model=schemas.Job,
+    responses={200: {"model": schemas.DryRun, "description": "A dry run."}},
     openapi_extra=document_body(KINDS.values(), examples.JOB_SPECS),
 )
 def submit_job(
@@ -64,8 +69,13 @@ def submit_job(
     store: StoreDependency,
     response: Response,
     idempotency_key: IdempotencyKey = None,
-) -> schemas.Job:
+    dry_run: Annotated[bool, Query(description="Only check it, and give its spec.")] = False,
+) -> schemas.Job | Response:
     """Queues a job. Sent again with the same `Idempotency-Key`, it returns the same job."""
+    if dry_run:
+        with store.database.read() as session:
+            job = jobs.submit(session, given, caller, store.settings, idempotency_key, dry_run=True)
+        return JSONResponse(schemas.DryRun(spec=job.spec).model_dump(mode="json"))
     with store.database.exclusive() as session:
         job = jobs.submit(session, given, caller, store.settings, idempotency_key)
     store.broker.wake()
@@ -128,9 +138,9 @@ def pause_job(id: JobId, caller: Writer, store: StoreDependency) -> schemas.Job:
 )
 def resume_job(id: JobId, caller: Writer, given: Document, store: StoreDependency) -> schemas.Job:
     """Goes on from the newest checkpoint of a paused or failed job, or trains one further."""
-    steps = validate(Resumption, {} if given is None else given).steps
+    length = validate(Resumption, {} if given is None else given).model_dump(exclude_none=True)
     with store.database.exclusive() as session:
-        job = _shown(session, [jobs.resume(session, id, caller, store.settings, steps)])[0]
+        job = _shown(session, [jobs.resume(session, id, caller, store.settings, length)])[0]
     store.broker.wake()
     return job
 

@@ -45,14 +45,16 @@ def _run(cell: Json, seed: int, job_id: str, job: Job | None) -> schemas.Run:
     if not job:
         return schemas.Run(**place, status=None, outcome="deleted")
     outcome = "unfinished" if job.status in UNFINISHED else job.status
-    if job.spec["steps"] != cell["steps"]:
+    planned = job.planned_length or job.length
+    if planned != job.length:
         outcome = "extended"
     run = {**place, "status": job.status, "outcome": outcome, "error": job.error}
-    run |= {"step": job.progress.get("step", 0), "steps": job.spec["steps"]}
-    # A run that is trained further keeps its place, with what it had at the cell's steps.
-    earlier = (each for each in job.earlier_results if each.get("step") == cell["steps"])
-    if stage := job.result if outcome == "succeeded" else next(earlier, None):
-        run |= {**stage, "outcome": "succeeded", "steps": cell["steps"], "error": None}
+    run |= {"step": job.progress.get("step", 0), "warnings": job.warnings}
+    run["steps"] = job.spec["steps"] or job.progress.get("total")
+    # A run that is trained further keeps its place, with what it had at its first length.
+    stages = (each for each in job.stages if each.get("step") == planned["steps"])
+    if stage := next(stages, None):
+        run |= {**stage, "outcome": "succeeded", "steps": planned["steps"], "error": None}
         if report := stage.get("score_report"):
             name = job.spec["evaluation"]["reference"] or job.spec["dataset"]
             run["scored_with"] = {**report, "reference": name}
@@ -160,7 +162,8 @@ def study_plot(
         for run in study.jobs:
             if run.cell in chosen:
                 points = metrics.thinned(session, run.id, _POINTS_IN_A_CURVE, ["scores"])
-                points = {step: values for step, values in points.items() if step <= run.steps}
+                if run.outcome == "succeeded":
+                    points = {step: values for step, values in points.items() if step <= run.step}
                 chosen[run.cell].append(study_plots.Curve(run.outcome, points))
     known = _scores_in([curve for curves in chosen.values() for curve in curves])
     if not known:

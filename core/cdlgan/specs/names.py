@@ -1,12 +1,34 @@
-"""How datasets are named."""
+"""How datasets are named, and which are built in."""
 
 import re
 from typing import Annotated
 
 from pydantic import AfterValidator
 
+from cdlgan.formats.dataset import DatasetInfo
+
+
+def _outline(images: int, resolution: int, channels: int, classes: int) -> DatasetInfo:
+    return DatasetInfo(
+        images=images,
+        resolution=resolution,
+        channels=channels,
+        dtype="uint8" if resolution > 1 else "float32",
+        classes=list(map(str, range(classes))),
+        sha256="",
+        shard_images=images,
+    )
+
+
 GAUSSIAN = "gaussian-1d"
-BUILT_IN_DATASETS = ("digits", GAUSSIAN, "mnist", "fashion-mnist", "cifar10")
+# Enough of each to resolve and check a spec before it is fetched.
+BUILT_IN_DATASETS = {
+    "digits": _outline(1797, 16, 1, 10),
+    GAUSSIAN: _outline(100_000, 1, 1, 0),
+    "mnist": _outline(60_000, 32, 1, 10),
+    "fashion-mnist": _outline(60_000, 32, 1, 10),
+    "cifar10": _outline(50_000, 32, 3, 10),
+}
 STACKED_PREFIX = "stacked:"
 # The size of the training set in PacGAN's experiments.
 STACKED_IMAGES = 128_000

@@ -14,6 +14,7 @@ from sqlalchemy import (
     MetaData,
     Text,
     UniqueConstraint,
+    false,
 )
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
@@ -78,8 +79,8 @@ class Job(Base):
         *(Index(None, *pair, "number") for pair in combinations(_BROAD_FILTERS, 2)),
         Index(
             "ix_jobs_queue",
-            *("status", "blocked", "device", "nodes", "processes", "light", "priority"),
-            *("not_before", "number"),
+            *("status", "blocked", "device", "nodes", "processes", "light", "plugins"),
+            *("priority", "number"),
         ),
         NEVER_REUSE_IDS,
     )
@@ -88,10 +89,14 @@ class Job(Base):
     """The order of arrival."""
     id: Mapped[str] = mapped_column(unique=True)
     kind: Mapped[str]
+    request: Mapped[Json] = mapped_column(server_default="{}")
     spec: Mapped[Json]
+    provisional: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """The spec will be resolved again, for good, when the job is claimed."""
+    planned_length: Mapped[Json | None]
+    """The `length` that its request gave, once a resume has changed that."""
     owner: Mapped[str]
     idempotency_key: Mapped[str | None]
-    request_sha256: Mapped[str | None]
 
     dataset: Mapped[str | None]
     """The stored dataset that the job reads or, for an import, makes."""
@@ -111,10 +116,11 @@ class Job(Base):
     processes: Mapped[int] = mapped_column(default=1)
     light: Mapped[bool] = mapped_column(default=False)
     """On a CPU it runs beside a training job rather than after it."""
+    plugins: Mapped[str] = mapped_column(default="", server_default="")
+    """Those that its workers must have, a line each, so that SQL can group jobs by them."""
     priority: Mapped[int] = mapped_column(default=0)
     blocked: Mapped[bool] = mapped_column(default=False)
     """One of its datasets is still being imported."""
-    not_before: Mapped[float] = mapped_column(default=0)
 
     status: Mapped[str] = mapped_column(default=Status.QUEUED)
     attempt: Mapped[int] = mapped_column(default=0)
@@ -123,9 +129,9 @@ class Job(Base):
     furthest_step: Mapped[int] = mapped_column(default=0)
     """The highest step of any checkpoint so far."""
     pause_requested: Mapped[bool] = mapped_column(default=False)
-    rendezvous: Mapped[Json | None] = mapped_column("meeting")
+    rendezvous: Mapped[Json | None]
     """From the first node of this attempt to the others: where to meet and what to resume."""
-    peer_outcome: Mapped[Json | None] = mapped_column("peer_ending")
+    peer_outcome: Mapped[Json | None]
     """From another node to the first: why it left."""
 
     progress: Mapped[Json] = mapped_column(default=dict)
@@ -137,6 +143,10 @@ class Job(Base):
     created_at: Mapped[float] = mapped_column(default=NOW)
     started_at: Mapped[float | None]
     finished_at: Mapped[float | None]
+
+    @property
+    def length(self) -> Json:
+        return {name: self.spec.get(name) for name in ("steps", "max_seconds")}
 
     @property
     def stages(self) -> list[Json]:
@@ -158,7 +168,8 @@ class Study(Base):
     spec: Mapped[Json]
     owner: Mapped[str]
     idempotency_key: Mapped[str | None]
-    request_sha256: Mapped[str]
+    device: Mapped[str | None]
+    """That of the first run to be claimed. All runs are resolved for it, so that they compare."""
     seeds: Mapped[list[int]]
     cells: Mapped[list[Json]]
     """Each lists a job for every seed, so that one that is deleted is still counted."""
@@ -176,6 +187,7 @@ class Worker(Base):
     gpus: Mapped[list[str]]
     """UUIDs, so that two workers on one machine cannot both hand out a GPU."""
     mps: Mapped[bool]
+    plugins: Mapped[Json] = mapped_column(server_default="{}")
     draining: Mapped[bool] = mapped_column(default=False)
     trouble: Mapped[str | None]
     """What is wrong with its machine. It takes no jobs until that is mended."""

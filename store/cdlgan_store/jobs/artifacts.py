@@ -46,15 +46,17 @@ def register(session: Session, job: Job, artifact: Artifact) -> None:
     best = best_of(held)
     steps = (checkpoint.step for checkpoint in held)
     dropped = checkpoints_to_drop(steps, job.spec["keep_checkpoints"], best.step if best else None)
-    unneeded = set(dropped) - _needed_steps(session, job.id)
+    unneeded = set(dropped) - _needed_steps(session, job)
     remove(session, (checkpoint for checkpoint in held if checkpoint.step in unneeded))
 
 
-def _needed_steps(session: Session, job_id: str) -> set[int | str | None]:
-    """Those of finished models, and those that unfinished jobs name."""
-    models = session.scalars(newest_first(job_id, "model"))
-    waiting = session.scalars(dependents.of_models([job_id]))
-    return {*(model.step for model in models), *(job.spec.get("checkpoint") for job in waiting)}
+def _needed_steps(session: Session, job: Job) -> set[int | str | None]:
+    """The last and the best of each finished stage, and those that unfinished jobs name."""
+    return {
+        *(model.step for model in session.scalars(newest_first(job.id, "model"))),
+        *(stage.get("best_step") for stage in job.stages),
+        *(each.spec.get("checkpoint") for each in session.scalars(dependents.of_models([job.id]))),
+    }
 
 
 def remove(session: Session, artifacts: Iterable[Artifact]) -> None:

@@ -11,12 +11,11 @@ from cdlgan.formats.events import (
     Metrics,
     Progress,
     Scored,
+    Settled,
     Started,
     Warned,
     Working,
 )
-from cdlgan.specs import stored_training
-from cdlgan.specs.checks import settled
 from cdlgan_store import datasets
 from cdlgan_store.db.tables import Artifact, Job, JobEvent, Lease, LogLine
 from cdlgan_store.jobs import artifacts, metrics
@@ -34,12 +33,7 @@ def begin(session: Session, job: Job, step: int) -> None:
     if job.reference:
         job.reference_sha256 = datasets.info_of(session, job.reference).sha256
     if job.dataset and not job.dataset_sha256:
-        info = datasets.info_of(session, job.dataset)
-        job.dataset_sha256 = info.sha256
-        if job.kind == "train":
-            # If the job was sent during its dataset's import, what depends on that is still open.
-            spec = settled(stored_training(job.spec), info.images, info.channels)
-            job.spec = spec.model_dump(mode="json")
+        job.dataset_sha256 = datasets.info_of(session, job.dataset).sha256
 
 
 def record(
@@ -67,6 +61,8 @@ def record(
             case Started():
                 progress["step"] = event.step
                 add_event(session, job, event.type, data)
+            case Settled():
+                job.spec = event.spec
             case FileWritten(role="checkpoint"):
                 # A run that is stopped has gone a little past its last report.
                 progress["step"] = max(event.step, progress.get("step", 0))

@@ -1,21 +1,23 @@
 """What a client does to jobs. Every change needs an exclusive transaction."""
 
-import hashlib
+import math
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from cdlgan.specs import parse_spec, stored_training
-from cdlgan.specs.base import Spec
+from cdlgan.specs import TrainSpec, validate
+from cdlgan.specs.base import merge
+from cdlgan.specs.resolver import resumed
 from cdlgan_store import datasets
-from cdlgan_store.db.tables import Job, Study
+from cdlgan_store.db.tables import Job, Json, Study
 from cdlgan_store.errors import Conflict, Invalid, NotFound, QueueFull
 from cdlgan_store.jobs import admission, dependents, lifecycle
 from cdlgan_store.jobs.imports import ImportSpec
 from cdlgan_store.jobs.states import UNFINISHED, Status
 from cdlgan_store.keys import Caller
+from cdlgan_store.scheduling import fleet
 from cdlgan_store.settings import Settings
 from cdlgan_store.storage import garbage
 
@@ -31,44 +33,48 @@ def get(session: Session, job_id: str, *, lock: bool = False) -> Job:
 
 def submit(
     session: Session,
-    given: Any,
+    request: Any,
     caller: Caller,
     settings: Settings,
     idempotency_key: str | None = None,
+    *,
+    dry_run: bool = False,
 ) -> Job:
-    """The new job, or the one that this caller has already sent under the key."""
-    spec = parse_spec(given)
-    if earlier := sent_before(session, Job, spec, caller, idempotency_key):
+    """The new job, or the one that this caller has already sent under the key.
+
+    A dry run stores nothing, so it needs no exclusive transaction.
+    """
+    if earlier := sent_before(session, Job, request, caller, idempotency_key):
         return earlier
+    admitted = admission.admit(session, request, settings, fleet.offers(session))
     check_room(session, settings)
-    admitted = admission.admit(session, given, spec, settings)
-    job = new(
-        session, admitted, caller, idempotency_key=idempotency_key, request_sha256=sha256(spec)
-    )
-    lifecycle.enqueue(session, job)
+    job = new(request, admitted, caller, idempotency_key=idempotency_key)
+    if not dry_run:
+        datasets.send_for(session, job)
+        lifecycle.enqueue(session, job)
     return job
 
 
-def new(session: Session, admitted: admission.Admitted, caller: Caller, **columns: Any) -> Job:
-    """A row that is ready to be queued."""
+def new(request: Json, admitted: admission.Admitted, caller: Caller, **columns: Any) -> Job:
     spec = admitted.spec
-    job = Job(
+    return Job(
         id=lifecycle.new_job_id(),
         kind=spec.kind,
+        request=request,
         spec=spec.model_dump(mode="json"),
+        provisional=spec.kind == "train",
         owner=caller.name,
         dataset=admitted.dataset,
         reference=admitted.reference,
         reference_sha256=admitted.reference_sha256,
         parent=admitted.parent,
         light=admitted.light,
+        plugins="\n".join(sorted(admitted.plugins)),
         priority=spec.priority,
         progress={"total": admitted.total},
         **spec.resources.model_dump(),
         **columns,
     )
-    job.blocked = lifecycle.awaits_import(session, job)
-    return job
 
 
 def submit_import(
@@ -77,23 +83,32 @@ def submit_import(
     job = datasets.add(session, spec, caller, job_id)
     # A built-in dataset's job is nobody's own, and so cannot be found by its sender's key.
     if job.owner == caller.name:
-        job.idempotency_key, job.request_sha256 = idempotency_key, sha256(spec)
+        job.idempotency_key = idempotency_key
     return job
 
 
 def sent_before(
-    session: Session, table: type[Sent], spec: Spec, caller: Caller, idempotency_key: str | None
+    session: Session, table: type[Sent], request: Any, caller: Caller, idempotency_key: str | None
 ) -> Sent | None:
     if not idempotency_key:
         return None
     query = select(table).filter_by(owner=caller.name, idempotency_key=idempotency_key)
     earlier = session.scalar(query)
-    if earlier and earlier.request_sha256 != sha256(spec):
+    if earlier and not _repeats(request, earlier):
         raise Conflict(
             f"This key was used for {earlier.id}, which has another spec. Use a new key.",
             "Idempotency-Key",
         )
     return earlier
+
+
+def _repeats(request: Any, earlier: Job | Study) -> bool:
+    if isinstance(earlier, Study):
+        return bool(request == earlier.spec)
+    # A job from before requests were kept has its spec for one. A retry names only part of that.
+    if earlier.request == earlier.spec and isinstance(request, dict):
+        request = merge(earlier.request, request)
+    return bool(request == earlier.request)
 
 
 def check_room(session: Session, settings: Settings, count: int = 1) -> None:
@@ -129,38 +144,48 @@ def pause(session: Session, job_id: str, caller: Caller) -> Job:
 
 
 def resume(
-    session: Session, job_id: str, caller: Caller, settings: Settings, steps: int | None = None
+    session: Session, job_id: str, caller: Caller, settings: Settings, length: Json | None = None
 ) -> Job:
-    """Queues a paused or failed job again or, given more `steps`, one that has succeeded."""
+    """Queues a paused or failed job again or, given a greater length, one that has succeeded.
+
+    `length` holds a new total of `steps`, of `max_seconds`, or both.
+    """
     job = _own(session, job_id, caller)
     if job.kind != "train":
         raise Conflict("Only training can be resumed. Submit this job again instead.")
     if job.status == Status.CANCELLED:
         raise Conflict(f"Job {job.id} was cancelled, which is final. Submit it again.")
-    planned = job.spec["steps"]
-    steps = steps or planned
+    length = length or {}
+    changed = next((name for name in length if length[name] != job.length[name]), None)
     if job.status in (Status.QUEUED, Status.RUNNING):
-        if steps != planned:
-            raise Conflict("Pause the job before changing its steps.", "steps")
+        if changed:
+            raise Conflict(f"Pause the job before changing its {changed}.", changed)
         job.pause_requested = False
         return job
-    if job.status == Status.SUCCEEDED and steps == planned:
-        raise Conflict(f"The job has run its {planned} steps. Give more to go further.", "steps")
+    if job.status == Status.SUCCEEDED and not changed:
+        steps = job.spec["steps"]
+        raise Conflict(f"The job has run its {steps} steps. Give more to go further.", "steps")
     # A run may end where it has come to. It is then scored, and its model is written.
-    if steps < job.furthest_step:
+    if length.get("steps", math.inf) < job.furthest_step:
         raise Invalid(f"steps is the new total, and the job has run {job.furthest_step}.", "steps")
+    if length.get("max_seconds", math.inf) <= (used := (job.result or {}).get("train_seconds", 0)):
+        message = f"max_seconds is the new total, and the job has trained for {used:.0f} s."
+        raise Invalid(message, "max_seconds")
     check_room(session, settings)
     datasets.check_unchanged(session, job)
-    given = {**job.spec, "steps": steps}
-    job.spec = stored_training(given).model_dump(mode="json")
+    spec = validate(TrainSpec, job.spec)
+    if changed or (length and job.provisional):
+        spec, planned = resumed(spec, length), job.planned_length or job.length
+        job.spec = spec.model_dump(mode="json")
+        job.planned_length = planned if job.provisional or planned != job.length else None
     if job.furthest_step:
         # It has weights of its own now, and the job that it was fine-tuned from may be gone.
-        given["fine_tune"] = None
-    admission.admit(session, given, stored_training(given), settings)
-    job.progress = {**job.progress, "total": steps}
-    job.blocked = lifecycle.awaits_import(session, job)
+        spec = spec.model_copy(update={"fine_tune": None})
+    admission.training(session, spec)
+    datasets.send_for(session, job)
+    job.progress = {**job.progress, "total": spec.steps}
     job.earlier_results = job.stages
-    job.result, job.error, job.failures, job.not_before = None, None, 0, 0
+    job.result, job.error, job.failures = None, None, 0
     lifecycle.set_status(session, job, Status.QUEUED)
     return job
 
@@ -191,7 +216,3 @@ def _own(session: Session, job_id: str, caller: Caller) -> Job:
     job = get(session, job_id, lock=True)
     caller.require_owner(job.owner)
     return job
-
-
-def sha256(spec: Spec) -> str:
-    return hashlib.sha256(spec.model_dump_json().encode()).hexdigest()

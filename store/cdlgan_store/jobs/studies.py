@@ -8,12 +8,14 @@ from sqlalchemy.orm import Session
 
 from cdlgan.specs import Problem, SpecError
 from cdlgan.specs.study import Cell, StudySpec
+from cdlgan_store import datasets
 from cdlgan_store.db.tables import Job, Json, Study
 from cdlgan_store.errors import Conflict, Invalid, NotFound
 from cdlgan_store.jobs import admission, lifecycle
 from cdlgan_store.jobs import service as jobs
 from cdlgan_store.jobs.states import UNFINISHED, Status
 from cdlgan_store.keys import Caller
+from cdlgan_store.scheduling import fleet
 from cdlgan_store.settings import Settings
 
 
@@ -56,31 +58,34 @@ def submit(
     idempotency_key: str | None = None,
 ) -> Study:
     """`cells` are the spec's. They take a moment to make, so that is done outside the lock."""
-    if earlier := jobs.sent_before(session, Study, spec, caller, idempotency_key):
+    document = spec.model_dump(mode="json")
+    if earlier := jobs.sent_before(session, Study, document, caller, idempotency_key):
         return earlier
     seeds = spec.seeds or [cells[0].spec.seed]
     jobs.check_room(session, settings, len(cells) * len(seeds))
     study_id = lifecycle.new_job_id().replace("job", "study")
-    rows: list[list[Job]] = []
+    offers, rows = fleet.offers(session), []
     for cell in cells:
+        request = {"kind": "train", **cell.given}
         with cell.place.blamed():
             try:
-                admitted = admission.admit(session, cell.given, cell.spec, settings)
+                admitted = admission.admit(session, request, settings, offers)
             except Invalid as error:
                 raise SpecError(Problem(error.field or "", str(error))) from None
-        runs = (admitted.spec.model_copy(update={"seed": seed}) for seed in seeds)
-        rows.append(
-            [jobs.new(session, admitted._replace(spec=run), caller, study=study_id) for run in runs]
-        )
+        runs = []
+        for seed in seeds:
+            seeded = admitted._replace(spec=admitted.spec.model_copy(update={"seed": seed}))
+            runs.append(jobs.new({**request, "seed": seed}, seeded, caller, study=study_id))
+            datasets.send_for(session, runs[-1])
+        rows.append(runs)
     # Seed by seed, so that every cell has a first figure early.
     lifecycle.enqueue(session, *(job for of_seed in zip(*rows, strict=True) for job in of_seed))
     study = Study(
         id=study_id,
         name=spec.name,
-        spec=spec.model_dump(mode="json"),
+        spec=document,
         owner=caller.name,
         idempotency_key=idempotency_key,
-        request_sha256=jobs.sha256(spec),
         seeds=list(seeds),
         cells=list(map(_stored, cells, rows)),
     )
@@ -94,7 +99,6 @@ def _stored(cell: Cell, runs: Sequence[Job]) -> Json:
         "name": cell.place.name,
         "variant": cell.place.variant,
         "values": cell.place.values,
-        "steps": cell.spec.steps,
         "jobs": [job.id for job in runs],
     }
 

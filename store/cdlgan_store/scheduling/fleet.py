@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from sqlalchemy import Select, case, delete, func, select
+from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
 from cdlgan_store.db.database import Database, now
 from cdlgan_store.db.tables import NOW, Job, Lease, Worker
-from cdlgan_store.jobs import lifecycle
+from cdlgan_store.jobs import admission, lifecycle
 from cdlgan_store.jobs.outcomes import Outcome, storable
 from cdlgan_store.jobs.states import Status
 from cdlgan_store.scheduling import placement
@@ -40,7 +41,7 @@ def renew(
         id=offer.worker_id, name=name, cores=offer.cores, gpus=list(offer.gpus), mps=offer.mps
     )
     worker.expires_at, worker.draining = NOW + lease_seconds, draining
-    worker.trouble = trouble and storable(trouble)
+    worker.trouble, worker.plugins = trouble and storable(trouble), dict(offer.plugins)
     session.add(worker)
 
 
@@ -51,7 +52,7 @@ def live_workers() -> Select[Worker]:
 def offers(session: Session) -> list[Offer]:
     workers = session.scalars(live_workers().filter_by(draining=False))
     return [
-        Offer(worker.id, worker.cores, worker.gpus, worker.mps, complaint(worker))
+        Offer(worker.id, worker.cores, worker.gpus, worker.mps, complaint(worker), worker.plugins)
         for worker in workers
     ]
 
@@ -61,7 +62,10 @@ def complaint(worker: Worker) -> str | None:
 
 
 def claim(database: Database, worker_id: str) -> Job | None:
-    """Starts an attempt at the best job that this worker can lead, with a lease on every node."""
+    """Starts an attempt at the best job that this worker can lead, with a lease on every node.
+
+    A job whose spec turns out not to suit its dataset or its parent fails instead.
+    """
     # Most calls find nothing, and need not take the lock to learn it.
     with database.read() as session:
         if not _choose(session, worker_id):
@@ -71,6 +75,14 @@ def claim(database: Database, worker_id: str) -> Job | None:
             return None
         number, nodes = choice
         job = session.get_one(Job, number, with_for_update=True)
+        try:
+            if job.provisional:
+                admission.settle(session, job, nodes[0].device)
+        except SQLAlchemyError:
+            raise
+        except Exception as error:  # Even a plug-in's own. Left queued, it would block the rest.
+            lifecycle.finish(session, job, Status.FAILED, storable(str(error) or repr(error)))
+            return job
         job.attempt += 1
         job.rendezvous = job.peer_outcome = None
         job.started_at = job.started_at or now(session)
@@ -86,7 +98,7 @@ def _choose(session: Session, worker_id: str) -> tuple[int, list[Node]] | None:
     # A job whose last ranks may still be alive keeps its place until their leases are gone.
     is_held = Job.number.in_(select(Job.number).join(Lease).correlate(None))
     # Among jobs of one demand and priority only the oldest can be next.
-    demand = (Job.device, Job.nodes, Job.processes, case((Job.light, Job.kind)))
+    demand = (Job.device, Job.nodes, Job.processes, case((Job.light, Job.kind)), Job.plugins)
     oldest = func.min(Job.number)
     heads = session.execute(
         select(oldest, is_held, *demand)
@@ -97,7 +109,7 @@ def _choose(session: Session, worker_id: str) -> tuple[int, list[Node]] | None:
     if not heads:
         return None
     busy = {slot for slots in session.scalars(select(Lease.slots)) for slot in slots}
-    queue = ((head[0], Demand._make(head[2:])) for head in heads)
+    queue = ((head[0], Demand._make((*head[2:-1], head[-1].splitlines()))) for head in heads)
     held = {head[0] for head in heads if head[1]}
     return placement.choose(queue, offers(session), busy, worker_id, held)
 
@@ -146,11 +158,18 @@ def why_waiting(job: Job, fleet: Sequence[Offer]) -> str:
         return "Waiting for its dataset to be imported."
     if not fleet:
         return "No worker is running. Start one with `cdlgan worker`."
-    asked = Demand(job.device, job.nodes, job.processes, job.kind if job.light else None)
-    if demand := placement.resolve(asked, fleet):
-        if placement.resolve(demand, placement.well(fleet)):
+    needed = job.plugins.splitlines()
+    asked = Demand(job.device, job.nodes, job.processes, job.kind if job.light else None, needed)
+    if demand := placement.on_best_device(asked, fleet):
+        if placement.on_best_device(demand, placement.healthy(fleet)):
             return f"Waiting for its turn on {demand.device}."
         return next(offer.trouble for offer in fleet if offer.trouble and offer.slots(demand))
+    if placement.on_best_device(asked._replace(plugins=()), fleet):
+        missing = [name for name in needed if not any(name in each.plugins for each in fleet)]
+        return (
+            f"Waiting for a worker with the plug-in {' and '.join(missing or needed)}. "
+            "Install it on workers that can run this job, and restart them."
+        )
     return (
         f"No worker can run this job: it needs nodes={job.nodes}, processes={job.processes}, "
         f"device={job.device}, and the fleet has workers={len(fleet)}, with at most "

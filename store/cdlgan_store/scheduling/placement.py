@@ -1,7 +1,7 @@
 """Which job runs where. Pure functions of the queue and the fleet."""
 
-from collections.abc import Iterable, Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 DEVICES_BEST_FIRST = ("cuda", "mps", "cpu")
@@ -11,8 +11,9 @@ class Demand(NamedTuple):
     device: str
     nodes: int
     processes: int
-    side: str | None
+    light_kind: str | None = None
     """The kind of a light job. On the CPU each such kind has a slot of its own."""
+    plugins: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,12 @@ class Offer:
     mps: bool = False
     trouble: str | None = None
     """Why it takes no jobs for now."""
+    plugins: Mapping[str, str] = field(default_factory=dict)
 
     def slots(self, demand: Demand) -> Sequence[str]:
         """The slots here that suit the demand, free or not."""
+        if any(name not in self.plugins for name in demand.plugins):
+            return []
         if demand.device == "cuda":
             return self.gpus
         if demand.device == "mps":
@@ -33,7 +37,7 @@ class Offer:
         if demand.processes > self.cores:
             return []
         # A job on the CPU uses every core, so the cores are one slot.
-        return [f"{self.worker_id}/{demand.side or 'cpu'}"]
+        return [f"{self.worker_id}/{demand.light_kind or 'cpu'}"]
 
 
 class Node(NamedTuple):
@@ -42,14 +46,14 @@ class Node(NamedTuple):
     slots: list[str]
 
 
-def resolve(demand: Demand, fleet: Sequence[Offer]) -> Demand | None:
+def on_best_device(demand: Demand, fleet: Sequence[Offer]) -> Demand | None:
     """The demand on the best device that the idle fleet could meet, if there is one."""
     devices = DEVICES_BEST_FIRST if demand.device == "auto" else (demand.device,)
     options = (demand._replace(device=device) for device in devices)
     return next((option for option in options if _allot(option, fleet, set())), None)
 
 
-def well(fleet: Sequence[Offer]) -> list[Offer]:
+def healthy(fleet: Sequence[Offer]) -> list[Offer]:
     return [offer for offer in fleet if not offer.trouble]
 
 
@@ -68,11 +72,11 @@ def choose(
     """
     taken = set(busy)
     self_first = sorted(
-        well(fleet), key=lambda offer: (offer.worker_id != worker_id, offer.worker_id)
+        healthy(fleet), key=lambda offer: (offer.worker_id != worker_id, offer.worker_id)
     )
     for number, asked in queue:
         # A job waits for a GPU worker to get well, rather than crawl on a CPU.
-        if not (demand := resolve(asked, fleet)) or not resolve(demand, self_first):
+        if not (demand := on_best_device(asked, fleet)) or not on_best_device(demand, self_first):
             continue
         if number not in held and (nodes := _allot(demand, self_first, taken)):
             if nodes[0].worker_id == worker_id:
