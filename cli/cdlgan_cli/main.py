@@ -34,7 +34,7 @@ _COMMANDS_FOR_ROUTES = {
 }
 
 
-def in_own_terms(message: str) -> str:
+def routes_as_commands(message: str) -> str:
     for route, command in _COMMANDS_FOR_ROUTES.items():
         message = re.sub(route, command, message)
     return message
@@ -52,7 +52,7 @@ def main() -> None:
         if context := getattr(error, "ctx", None):
             message = f"{message.rstrip('.')}. See `{context.command_path} --help`."
     except CdlganError as error:
-        message, status = in_own_terms(str(error)), 1
+        message, status = routes_as_commands(str(error)), 1
     except OSError as error:
         place = error.filename2 or error.filename
         message, status = f"{place}: {error.strerror}." if place else str(error), 1

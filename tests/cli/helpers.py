@@ -7,7 +7,7 @@ from PIL import Image
 
 from tests.service.harness import CDLGAN, pictures
 
-SMALL = ("--set", "model.width=4", "--set", "batch_size=8")
+SMALL = ("--set", "model={backbone: dcgan, width: 4}", "--set", "batch_size=8")
 
 
 def picture_folder(folder, count=40, classes="ab"):

@@ -13,7 +13,6 @@ import httpcore
 import httpx
 import numpy as np
 import pytest
-from cdlgan.specs.parse import KINDS
 from PIL import Image
 from typer.main import get_command
 
@@ -21,8 +20,9 @@ from cdlgan import load_model
 from cdlgan.data import import_dataset
 from cdlgan.formats.files import file_sha256
 from cdlgan.specs.imports import ImportOptions
+from cdlgan.specs.resolver import KINDS
 from cdlgan_cli.client import Client
-from cdlgan_cli.display.progress import Bar
+from cdlgan_cli.display.progress import ProgressBar
 from cdlgan_cli.errors import DamagedDownload, JobStopped, Refused
 from cdlgan_cli.main import app
 from cdlgan_store.jobs import service as jobs
@@ -83,7 +83,7 @@ def test_a_failed_import_gives_its_cause(cdlgan):
         ("train digits --method cdll", 1, "Did you mean 'cdl'?"),
         ("submit missing.yaml", 1, "missing.yaml: No such file"),
         ("train digits --time 90", 2, "such as 90s"),
-        ("train digits --time 1h --steps 5", 2, "one or the other"),
+        ("train digits --time 1h --set max_seconds=5", 2, "one or the other"),
         ("jobs show job-0", 1, "no job job-0. `cdlgan jobs list` lists them"),
         ("datasets preview cifar10", 1, "run `cdlgan datasets add cifar10`"),
         ("sample job-0 -o x.jpg", 2, "End --out in .png"),
@@ -159,14 +159,13 @@ def test_fine_tuning_takes_the_networks_of_its_source(cdlgan, trained):
     assert cdlgan(*line, "--set", f"fine_tune={trained.id}").json == job
 
 
-def test_a_job_of_an_earlier_release_is_found_again_and_fine_tuned(cdlgan, service):
+def test_a_job_of_an_earlier_release_is_fine_tuned(cdlgan, service):
     line = ("train", "digits", "--steps", 1, "--set", "evaluation=null", "--json")
     as_then = (*line, *SMALL, "--set", "model={overshoot: 0, d_gain: 1}")
     source = cdlgan(*as_then).json
     then = {k: v for k, v in source["spec"]["model"].items() if k not in ("overshoot", "d_gain")}
     with service.database().exclusive() as session:
         jobs.get(session, source["id"]).spec = {**source["spec"], "model": then}
-    assert cdlgan(*as_then).json["id"] == source["id"]
     tuned = cdlgan(*line, "--set", f"fine_tune={source['id']}").json
     assert tuned["spec"]["model"] == source["spec"]["model"]
 
@@ -214,7 +213,8 @@ def test_the_tab_key_completes_commands_options_and_ids(cdlgan, trained):
 
 # Between them these use every route and filter. Most are refused, which shows as much.
 EVERY_ROUTE = """
-submit spec.json; jobs show x; jobs pause x; jobs resume x; jobs cancel x; jobs delete x --force
+submit spec.json; submit spec.json --dry-run
+jobs show x; jobs pause x; jobs resume x; jobs cancel x; jobs delete x --force
 jobs list --status queued --kind x --owner x --dataset x --parent x --study x
 jobs logs x; jobs events x; jobs artifacts x --role x; jobs grid x; jobs download {job}
 jobs metrics x --points 5; jobs metrics x --format csv; jobs metrics x --format tensorboard
@@ -287,7 +287,7 @@ def test_a_bar_shows_a_jobs_text_as_text(trained, monkeypatch, capsys, terminal)
         monkeypatch.setenv(name, terminal)
     monkeypatch.setenv("TERM", "xterm")
     text = "[red]a[/blue] \x1b]0;title\a"
-    with Bar() as bar:
+    with ProgressBar() as bar:
         bar.follow(trained.model_copy(update={"status": "queued", "waiting": text}))
         bar.follow(trained.model_copy(update={"warnings": [text]}))
     out, err = capsys.readouterr()
@@ -404,7 +404,12 @@ def test_a_killed_api_costs_no_job_event_or_byte(service, client, tmp_path):
     before = {job.id for job in client.jobs()}
     restart(service, signal.SIGKILL)
     # Wide, so that its checkpoint is more than the sockets can hold.
-    wide = {"model": {"width": 256}, "batch_size": 2, "steps": 2, "grid_every": 1}
+    wide = {
+        "model": {"backbone": "dcgan", "width": 256},
+        "batch_size": 2,
+        "steps": 2,
+        "grid_every": 1,
+    }
     id, seen = client.submit({**TINY, **wide}).id, []
     assert {job.id for job in client.jobs()} - before == {id}
 

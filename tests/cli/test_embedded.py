@@ -77,6 +77,7 @@ def test_no_service_is_started_on_a_shared_database(machine, command, tmp_path):
 def test_train_is_interrupted_and_resumed_by_the_same_line(machine, command, monkeypatch, tmp_path):
     folder = picture_folder(tmp_path / "My Photos", classes=" ")
     line = ("train", ".", "--steps", 400, "--method", "plain", *SMALL, "--json")
+    line += ("--set", "evaluation=null")
     monkeypatch.setenv("CDLGAN_HOME", str(machine.home))
     monkeypatch.delenv("CDLGAN_URL", raising=False)
     monkeypatch.delenv("CDLGAN_TOKEN", raising=False)
@@ -95,7 +96,6 @@ def test_train_is_interrupted_and_resumed_by_the_same_line(machine, command, mon
     job = command(machine.environment, *line).json
     assert (job["id"], job["attempt"], job["spec"]["method"]) == (id, 2, "plain")
     assert job["spec"]["dataset"].startswith("my-photos-")
-    assert job["spec"]["evaluation"]["samples"] == 500
     # Beside the pictures, where the next run will not take the grid for one of them.
     assert job["files"]["grid"] == str(tmp_path / id / "samples.png")
     assert Image.open(job["files"]["grid"]).mode == "RGB"

@@ -20,9 +20,9 @@ from cdlgan.errors import CdlganError
 from cdlgan_cli.client.uploads import Upload
 from cdlgan_cli.commands.durations import seconds_in
 from cdlgan_cli.commands.overrides import overridden, seed_list
+from cdlgan_cli.commands.train_stages import output_parent
 from cdlgan_cli.display.output import plain
-from cdlgan_cli.main import app, in_own_terms
-from cdlgan_cli.training import output_parent
+from cdlgan_cli.main import app, routes_as_commands
 
 ROOT = Path(__file__).parents[2]
 quickly = settings(max_examples=40, derandomize=True, deadline=None, database=None)
@@ -120,7 +120,7 @@ def test_every_route_that_the_service_offers_as_a_mend_becomes_a_command():
     lines = [line for path in sources for line in path.read_text().splitlines()]
     mends = [line for line in lines if re.search(r'^[^#`]*(?<!")f?"[^"`]*[A-Z]{3} /v1', line)]
     assert len(mends) > 3
-    assert [line for line in mends if "/v1" in in_own_terms(line)] == []
+    assert [line for line in mends if "/v1" in routes_as_commands(line)] == []
 
 
 def test_the_command_reference_is_current():

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from cdlgan_store.jobs import service as jobs
+
 STUDY = """
 base:
   dataset: gaussian-1d
@@ -18,7 +20,7 @@ variants:
 """
 
 
-def test_a_study_from_its_file_to_its_table_and_plot(cdlgan, client):
+def test_a_study_from_its_file_to_its_table_and_plot(cdlgan, client, service):
     Path("study.yaml").write_text(STUDY)
     waited = cdlgan("study", "submit", "study.yaml", "--set", "seeds=[3]", "--wait", ok=False)
     id = waited.out.split()[0]
@@ -39,6 +41,12 @@ def test_a_study_from_its_file_to_its_table_and_plot(cdlgan, client):
     table = cdlgan("study", "table", id, "--json").json
     assert table["rows"][0]["train_seconds"]["mean"] == pytest.approx(whole)
     assert Image.open(cdlgan("study", "plot", id, "--against", "time").out.strip()).width > 500
+
+    assert "collapsed" not in cdlgan("study", "show", id).out.lower()
+    with service.database().exclusive() as session:
+        jobs.get(session, steady["id"]).warnings = ["The samples have collapsed: at step 40."]
+    for command in ("show", "table"):
+        assert "collapsed" in cdlgan("study", command, id).out.lower()
 
     assert "failed already" in cdlgan("study", "cancel", id, ok=False).error
     assert id in cdlgan("study", "list").out

@@ -114,6 +114,8 @@ def test_a_run_is_started_watched_paused_resumed_and_cancelled_by_keyboard(servi
     visit.press(visit.link("Train a model"))
     visit.press(page.get_by_label("Learn each class"), "Space")
     visit.press(page.get_by_text("More options"))
+    page.get_by_label("Backbone").select_option("dcgan")
+    page.get_by_label("Score").select_option("none")
     for label, typed in {"Width": "4", "Batch size": "1", "Steps": "900000"}.items():
         visit.tab_to(page.get_by_label(label, exact=True))
         page.keyboard.type(typed)
@@ -151,20 +153,49 @@ def test_a_run_is_started_watched_paused_resumed_and_cancelled_by_keyboard(servi
     expect(visit.status()).to_have_text("cancelled")
 
 
-def test_the_form_fits_the_model_to_large_pictures_on_a_cpu(service, visit):
+def test_the_form_shows_a_dry_run_and_sends_only_what_was_chosen(service, visit):
+    visit.allow(422)
     service.add_dataset("large", zipped(pictures(4, side=128)), resolution=128)
     page = visit.open("new/jobs?dataset=large")
+    page.get_by_text("More options").click()
+    page.get_by_label("Backbone").select_option("dcgan")
     expect(page.get_by_label("Width")).to_have_attribute("placeholder", "16")
-    page.get_by_label("Score").select_option("inception")
+    page.get_by_label("Time limit").fill("1.5")
+    expect(page.get_by_label("Steps")).to_have_attribute("placeholder", "None")
+    expect(page.get_by_text("dcgan of width 8, for 1 min 30 s, scored by")).to_be_visible()
+
+    page.get_by_label("Batch size").fill("1")
+    page.get_by_label("Seed").focus()
+    expect(page.get_by_text("greater than or equal to 2")).to_be_visible()
+    expect(page.get_by_label("Seed")).to_be_focused()
+    page.get_by_label("Batch size").fill("")
+    expect(page.get_by_text("greater than or equal to 2")).to_be_hidden()
+
+    page.get_by_label("Score").select_option("none")
+    page.get_by_label("Device").select_option("cuda")
     visit.button("Start training").click()
     id = visit.shown_id("job")
-    spec = service.call("POST", f"/v1/jobs/{id}/cancel")["spec"]
-    assert (spec["model"]["width"], spec["evaluation"]["samples"]) == (16, 500)
+    expect(visit.card("Progress")).to_contain_text("Time limit1 min 30 s")
+    chosen = {"dataset": "large", "model": {"backbone": "dcgan"}, "resources": {"device": "cuda"}}
+    request = {"kind": "train", **chosen, "max_seconds": 90, "evaluation": None}
+    assert service.call("POST", f"/v1/jobs/{id}/cancel")["request"] == request
+    visit.link("Copy").click()
+    assert json.loads(page.get_by_label("Spec", exact=True).input_value()) == request
     service.call("DELETE", "/v1/datasets/large", 204)
-    visit.open("new/jobs?dataset=mnist")
-    expect(page.get_by_label("Width")).to_have_attribute("placeholder", "64")
-    page.get_by_label("Dataset").select_option("gaussian-1d")
+
+    visit.open("new/jobs?dataset=gaussian-1d")
     expect(page.get_by_label("Recipe")).to_contain_text("toy (default)")
+
+
+def test_a_run_goes_on_for_a_time(service, visit):
+    id = service.wait(service.submit(SMALL))["id"]
+    page = visit.open(f"jobs/{id}")
+    page.get_by_text("Train further").click()
+    page.get_by_label("New total of minutes").fill("60")
+    visit.button("Go on training").click()
+    expect(visit.card("Progress")).to_contain_text(re.compile(r"of about [\d,]+Time limit1 h"))
+    expect(visit.open("jobs").get_by_role("row", name=id)).to_contain_text("/ about")
+    assert service.call("POST", f"/v1/jobs/{id}/cancel")["spec"]["steps"] is None
 
 
 def test_a_finished_run_shows_its_history_and_gives_all_its_files(service, visit, study):

@@ -10,7 +10,7 @@ export class Problem extends Error {
   }
 
   /** Whether the same call may work in a moment. */
-  get isPassing() {
+  get isTransient() {
     return this.status === 0 || this.status >= 500;
   }
 }
@@ -62,9 +62,9 @@ export const get = (path, query) => send(withQuery(`v1/${path}`, query), "json")
 export const getFile = (path) => send(`v1/${path}`, "blob");
 export const remove = (path) => send(`v1/${path}`, "json", { method: "DELETE" });
 export const getDescription = () => send("openapi.json", "json");
-/** `{spec, resolved}`: a training spec fitted to its data and device, and all that it comes to. */
-export const fitted = (spec) =>
-  send("v1/form", "json", { method: "POST", body: JSON.stringify(spec) });
+/** `{spec}`: what a request would run, with every value filled in. */
+export const dryRun = (request) =>
+  send("v1/jobs?dry_run=true", "json", { method: "POST", body: JSON.stringify(request) });
 export const holderOf = (candidate) =>
   send("v1/me", "json", { headers: { Authorization: `Bearer ${candidate}` } });
 
@@ -98,7 +98,7 @@ export async function post(path, given) {
       headers: { "Idempotency-Key": id },
     });
   } catch (problem) {
-    if (problem.isPassing) unanswered = { path, body, id };
+    if (problem.isTransient) unanswered = { path, body, id };
     throw problem;
   }
 }

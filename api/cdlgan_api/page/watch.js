@@ -38,7 +38,7 @@ export function watch(refresh, seconds, signal, onRefused) {
       pause = Math.min(Math.max(seconds * 1000, 3 * (performance.now() - started)), 30_000);
     } catch (error) {
       if (signal.aborted) return;
-      if (!error.isPassing) return onRefused(error);
+      if (!error.isTransient) return onRefused(error);
       tell(run, error);
     } finally {
       isBusy = false;

@@ -3,6 +3,7 @@
 Every call waits out a restart of the service, and none is done twice.
 """
 
+import json
 import os
 import time
 import uuid
@@ -63,8 +64,12 @@ class Client:
         """Give a key of your own to get the same job from a later call or process too."""
         return self._submit(Job, _path("jobs"), spec, idempotency_key)
 
+    def dry_run(self, spec: Mapping[str, Any] | Spec) -> schemas.DryRun:
+        """Its `spec` is what `submit` would run, with every value filled in. Nothing is queued."""
+        return self._submit(schemas.DryRun, f"{_path('jobs')}?dry_run=true", spec, None)
+
     def job(self, id: str) -> Job:
-        return self.connection.view(Job, "GET", _path("jobs", id))
+        return self.connection.call_for(Job, "GET", _path("jobs", id))
 
     def jobs(
         self,
@@ -105,14 +110,15 @@ class Client:
         return job
 
     def cancel(self, id: str) -> Job:
-        return self.connection.view(Job, "POST", _path("jobs", id, "cancel"))
+        return self.connection.call_for(Job, "POST", _path("jobs", id, "cancel"))
 
     def pause(self, id: str) -> Job:
-        return self.connection.view(Job, "POST", _path("jobs", id, "pause"))
+        return self.connection.call_for(Job, "POST", _path("jobs", id, "pause"))
 
-    def resume(self, id: str, steps: int | None = None) -> Job:
-        """`steps` is a new total."""
-        return self.connection.view(Job, "POST", _path("jobs", id, "resume"), json={"steps": steps})
+    def resume(self, id: str, steps: int | None = None, max_seconds: float | None = None) -> Job:
+        """`steps` and `max_seconds` are new totals."""
+        totals = {"steps": steps, "max_seconds": max_seconds}
+        return self.connection.call_for(Job, "POST", _path("jobs", id, "resume"), json=totals)
 
     def delete_job(self, id: str, *, force: bool = False) -> None:
         """`force` fails the unfinished jobs that need its model."""
@@ -171,7 +177,7 @@ class Client:
         return self._submit(Study, _path("studies"), spec, idempotency_key)
 
     def study(self, id: str) -> Study:
-        return self.connection.view(Study, "GET", _path("studies", id))
+        return self.connection.call_for(Study, "GET", _path("studies", id))
 
     def studies(self, *, owner: str | None = None) -> Iterator[schemas.StudySummary]:
         return self.connection.paged(schemas.StudySummary, _path("studies"), owner=owner)
@@ -197,7 +203,7 @@ class Client:
         return self.connection.call("GET", _path("studies", id, "plot.png"), params=params)
 
     def cancel_study(self, id: str) -> Study:
-        return self.connection.view(Study, "POST", _path("studies", id, "cancel"))
+        return self.connection.call_for(Study, "POST", _path("studies", id, "cancel"))
 
     def delete_study(self, id: str, *, force: bool = False) -> None:
         """`force` fails the unfinished jobs that need the model of one of its runs."""
@@ -240,7 +246,7 @@ class Client:
         return self._add_dataset(params, lambda: None)
 
     def dataset(self, name: str) -> Dataset:
-        return self.connection.view(Dataset, "GET", _path("datasets", name))
+        return self.connection.call_for(Dataset, "GET", _path("datasets", name))
 
     def datasets(self) -> Iterator[Dataset]:
         return self.connection.paged(Dataset, _path("datasets"))
@@ -259,12 +265,12 @@ class Client:
     # Keys and the fleet
 
     def me(self) -> schemas.Key:
-        return self.connection.view(schemas.Key, "GET", _path("me"))
+        return self.connection.call_for(schemas.Key, "GET", _path("me"))
 
     def create_key(self, name: str, role: str = "write") -> schemas.NewKey:
         """Not repeated once it may have arrived, since the token is shown only once."""
         body = {"name": name, "role": role}
-        return self.connection.view(
+        return self.connection.call_for(
             schemas.NewKey, "POST", _path("keys"), json=body, repeatable=False
         )
 
@@ -278,17 +284,25 @@ class Client:
         return self.connection.paged(schemas.Worker, _path("workers"))
 
     def readiness(self) -> schemas.Readiness:
-        return self.connection.view(schemas.Readiness, "GET", "/readyz", tolerate=503)
+        return self.connection.call_for(schemas.Readiness, "GET", "/readyz", tolerate=503)
 
     def prometheus(self) -> str:
         return self.connection.call("GET", _path("metrics")).decode()
 
     def _submit(
-        self, view: type[V], path: str, spec: Mapping[str, Any] | Spec, idempotency_key: str | None
+        self,
+        schema: type[V],
+        path: str,
+        spec: Mapping[str, Any] | Spec,
+        idempotency_key: str | None,
     ) -> V:
         body = spec.model_dump(mode="json") if isinstance(spec, Spec) else dict(spec)
-        headers = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
-        return self.connection.view(view, "POST", path, json=body, headers=headers)
+        key = idempotency_key or uuid.uuid4().hex
+        headers = {"Idempotency-Key": key, "Content-Type": "application/json"}
+        # Unlike httpx, `dumps` lets NaN through, so that the refusal names its field.
+        return self.connection.call_for(
+            schema, "POST", path, content=json.dumps(body), headers=headers
+        )
 
     def _delete(self, path: str, force: bool) -> None:
         self.connection.delete(f"{path}?force=true" if force else path)

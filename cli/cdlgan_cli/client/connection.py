@@ -16,7 +16,7 @@ T = TypeVar("T")
 V = TypeVar("V", bound=Reply)
 
 # From the service when its database or storage is away, or from a proxy when the service is.
-_PASSING = (502, 503, 504)
+_TRANSIENT = (502, 503, 504)
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout)
 _TIMEOUT = httpx.Timeout(120, connect=5)
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -31,10 +31,10 @@ class Backoff:
     def wait_or_raise(self, error: CdlganError) -> None:
         """Returns when it is time to try again, or raises the error."""
         self._deadline = self._deadline or time.monotonic() + self._seconds
-        is_passing = isinstance(error, Unreachable) or (
-            isinstance(error, Refused) and error.status in _PASSING
+        is_transient = isinstance(error, Unreachable) or (
+            isinstance(error, Refused) and error.status in _TRANSIENT
         )
-        if not is_passing or time.monotonic() >= self._deadline:
+        if not is_transient or time.monotonic() >= self._deadline:
             raise error
         time.sleep(self._pause)
         self._pause = min(2 * self._pause, 1)
@@ -85,12 +85,12 @@ class Connection:
     def call(self, method: str, path: str, *, repeatable: bool = True, **request: Any) -> bytes:
         return self.retry(lambda: self.once(method, path, **request), repeatable=repeatable)
 
-    def view(self, view: type[V], method: str, path: str, **request: Any) -> V:
-        return parsed(view, self.call(method, path, **request))
+    def call_for(self, schema: type[V], method: str, path: str, **request: Any) -> V:
+        return parsed(schema, self.call(method, path, **request))
 
-    def paged(self, view: type[V], path: str, **params: str | int | None) -> Iterator[V]:
+    def paged(self, schema: type[V], path: str, **params: str | int | None) -> Iterator[V]:
         while True:
-            page = self.view(Page[view], "GET", path, params=params)  # type: ignore[valid-type]
+            page = self.call_for(Page[schema], "GET", path, params=params)  # type: ignore[valid-type]
             yield from page.items
             if not page.next:
                 return
@@ -111,9 +111,9 @@ class Connection:
         self.retry(attempt)
 
 
-def parsed(view: type[V], reply: bytes) -> V:
+def parsed(schema: type[V], reply: bytes) -> V:
     try:
-        return view.model_validate_json(reply)
+        return schema.model_validate_json(reply)
     except ValueError:
         raise CdlganError(
             "The reply is not one that this version of cdlgan knows. Check CDLGAN_URL."

@@ -36,7 +36,7 @@ def status(as_json: Json = False) -> None:
 
 @app.command()
 def workers(as_json: Json = False) -> None:
-    """List the workers, and what each is running."""
+    """List the workers, with their plug-ins and what each is running."""
     from cdlgan_cli.display import output
 
     with connect() as session:
@@ -49,6 +49,7 @@ def workers(as_json: Json = False) -> None:
                 "draining": lambda worker: worker.draining,
                 "started": lambda worker: worker.started_at,
                 "jobs": lambda worker: [lease.job_id for lease in worker.leases],
+                "plugins": lambda worker: [f"{k} ({v})" for k, v in worker.plugins.items()],
                 "trouble": lambda worker: worker.trouble,
             },
             as_json,

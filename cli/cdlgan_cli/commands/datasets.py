@@ -10,7 +10,7 @@ from cdlgan_cli.commands.options import (
     Json,
     Out,
     Resolution,
-    completing,
+    completer,
     connect,
     destination,
     save,
@@ -19,7 +19,7 @@ from cdlgan_cli.commands.options import (
 
 app = typer.Typer(help="Add, view and delete datasets.", no_args_is_help=True)
 
-_names = completing(lambda client: (dataset.name for dataset in client.datasets()))
+_names = completer(lambda client: (dataset.name for dataset in client.datasets()))
 Name = Annotated[str, Argument(metavar="NAME", help="The dataset's name.", autocompletion=_names)]
 
 
@@ -45,15 +45,17 @@ def add(
     from cdlgan.specs import validate
     from cdlgan.specs.imports import ImportOptions
     from cdlgan_cli.client.uploads import Upload
-    from cdlgan_cli.commands.overrides import stated
+    from cdlgan_cli.commands.overrides import without_none
     from cdlgan_cli.display.summaries import show_dataset
 
-    given = stated(resolution=resolution, fit=fit, crop=crop, split=split, subset=subset, seed=seed)
+    given = without_none(
+        resolution=resolution, fit=fit, crop=crop, split=split, subset=subset, seed=seed
+    )
     options = validate(ImportOptions, given)
     if source == "":
         raise typer.BadParameter("The path is empty.")
     upload = Upload(Path(source)) if source and not source.startswith("s3://") else None
-    with connect(works=True) as session:
+    with connect(needs_worker=True) as session:
         if upload:
             dataset = session.send(name, upload, options)
         else:

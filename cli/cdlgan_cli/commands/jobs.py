@@ -20,6 +20,7 @@ from cdlgan_cli.commands.options import (
     save,
     tell_deleted,
     tell_saved,
+    time_option,
 )
 
 app = typer.Typer(help="Find, follow and control jobs, and get their files.", no_args_is_help=True)
@@ -83,10 +84,10 @@ def show(job: JobId, as_json: Json = False) -> None:
 @app.command()
 def wait(job: JobId, as_json: Json = False) -> None:
     """Follow a job with a progress bar, and fail unless it succeeds."""
+    from cdlgan_cli.commands.session import printed_if_stopped
     from cdlgan_cli.display.summaries import show_job
-    from cdlgan_cli.session import printed_if_stopped
 
-    with printed_if_stopped(as_json), connect(works=True) as session:
+    with printed_if_stopped(as_json), connect(needs_worker=True) as session:
         show_job(session.follow(job), as_json)
 
 
@@ -105,15 +106,18 @@ def resume(
     steps: Annotated[
         int | None, Option(min=1, help="A new total: to train further, or to end sooner.")
     ] = None,
+    seconds: Annotated[
+        float | None, time_option("A new total of running time, such as 8h, with that so far.")
+    ] = None,
     wait: Wait = False,
     as_json: Json = False,
 ) -> None:
     """Go on with a paused or failed job, or train further."""
+    from cdlgan_cli.commands.session import printed_if_stopped
     from cdlgan_cli.display.summaries import show_job
-    from cdlgan_cli.session import printed_if_stopped
 
-    with printed_if_stopped(as_json), connect(works=wait) as session:
-        resumed = session.resume(job, steps)
+    with printed_if_stopped(as_json), connect(needs_worker=wait) as session:
+        resumed = session.resume(job, steps, seconds)
         show_job(session.follow(job) if wait else resumed, as_json)
 
 
@@ -146,7 +150,7 @@ def logs(job: JobId, follow: Follow = False, as_json: Json = False) -> None:
     from cdlgan_cli.display import output
     from cdlgan_store.jobs.states import UNFINISHED
 
-    with connect(works=follow) as session:
+    with connect(needs_worker=follow) as session:
         if as_json and not follow:
             return output.json_document(list(session.logs(job)))
         last = None
@@ -169,7 +173,7 @@ def events(job: JobId, follow: Follow = False, as_json: Json = False) -> None:
     """Print a job's changes of status, warnings, scores and files."""
     from cdlgan_cli.display import output
 
-    with connect(works=follow) as session:
+    with connect(needs_worker=follow) as session:
         if as_json and not follow:
             return output.json_document(list(session.events(job)))
         for event in session.stream_events(job) if follow else session.events(job):
@@ -197,6 +201,7 @@ def metrics(
     """Print a job's losses and scores by step, or save them as CSV or for TensorBoard."""
     from cdlgan_api.schemas import MetricPoint
     from cdlgan_cli.display import output
+    from cdlgan_cli.display.summaries import basis_of
 
     def value(name: str) -> "output.Cell[MetricPoint]":
         return lambda point: point.values.get(name)
@@ -207,13 +212,17 @@ def metrics(
         if format == "tensorboard":
             # TensorBoard takes each folder for a run, and reads only files with such a name.
             path = destination(f"{out or '.'}/", job) / "events.out.tfevents.cdlgan"
-            return tell_saved(session.download_metrics(job, path, "tfevents"), as_json)
-        if format or out:
+            tell_saved(session.download_metrics(job, path, "tfevents"), as_json)
+        elif format or out:
             path = destination(out, f"{job}-metrics.csv")
-            return tell_saved(session.download_metrics(job, path), as_json)
-        found = list(session.metrics(job, points))
-    columns = {name: value(name) for point in found for name in point.values}
-    return output.table(found, {"step": lambda point: point.step, **columns}, as_json)
+            tell_saved(session.download_metrics(job, path), as_json)
+        else:
+            found = list(session.metrics(job, points))
+            columns = {name: value(name) for point in found for name in point.values}
+            output.table(found, {"step": lambda point: point.step, **columns}, as_json)
+        # A job that is still running has no result to tell it.
+        if scored := next((event for event in session.events(job) if event.type == "scored"), None):
+            output.say(f"Scored {basis_of(session.job(job), scored.data['report'])}.")
 
 
 @app.command()

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from cdlgan.errors import CdlganError
 from cdlgan_cli.commands.options import (
+    DryRun,
     IdempotencyKey,
     JobId,
     Json,
@@ -19,34 +20,31 @@ from cdlgan_cli.commands.options import (
     Wait,
     connect,
     destination,
-    ending,
+    extension,
     job_ids,
     out_option,
 )
 
 if TYPE_CHECKING:
     from cdlgan_api.schemas import Job
-    from cdlgan_cli.session import Session
+    from cdlgan_cli.commands.session import Session
 
 app = typer.Typer()
 
 Checkpoint = Annotated[str | None, Option(help="latest, best, or a step. By default, latest.")]
 
-_SAMPLE_ENDINGS = {"png": "grid", "zip": "zip", "npz": "npz", "gif": "gif", "webp": "webp"}
-_EXPORT_ENDINGS = {"safetensors": "safetensors", "onnx": "onnx"}
+_SAMPLE_EXTENSIONS = {"png": "grid", "zip": "zip", "npz": "npz", "gif": "gif", "webp": "webp"}
+_EXPORT_EXTENSIONS = {"safetensors": "safetensors", "onnx": "onnx"}
 
 
 @contextmanager
-def _done(sets: Sets, as_json: bool, **options: object) -> "Iterator[tuple[Session, Job]]":
+def _finished_job(sets: Sets, as_json: bool, **options: object) -> "Iterator[tuple[Session, Job]]":
     """Runs the job that a command's options describe. The service stays, for its files."""
-    from cdlgan.specs import parse_spec
-    from cdlgan_cli.commands.overrides import overridden, stated
-    from cdlgan_cli.session import printed_if_stopped
+    from cdlgan_cli.commands.overrides import overridden, without_none
+    from cdlgan_cli.commands.session import printed_if_stopped
 
-    spec = overridden(stated(**options), sets or ())
-    # Before a service is started for it.
-    parse_spec(spec)
-    with printed_if_stopped(as_json), connect(works=True) as session:
+    spec = overridden(without_none(**options), sets or ())
+    with printed_if_stopped(as_json), connect(needs_worker=True) as session:
         id = session.submit(spec).id
         with session.handling_interrupt(id):
             yield session, session.watch(id)
@@ -54,10 +52,10 @@ def _done(sets: Sets, as_json: bool, **options: object) -> "Iterator[tuple[Sessi
 
 def _format(stated: str | None, out: str | None, by_ending: dict[str, str]) -> str | None:
     """No file is saved under the ending of another format."""
-    implied = by_ending.get(ending(out))
+    implied = by_ending.get(extension(out))
     if stated and implied and stated.strip().lower() != implied:
         raise typer.BadParameter(
-            f"--format is {stated}, but --out ends in .{ending(out)}. Change one."
+            f"--format is {stated}, but --out ends in .{extension(out)}. Change one."
         )
     return stated or implied
 
@@ -67,19 +65,22 @@ def submit(
     spec: SpecFile,
     sets: Sets = None,
     wait: Wait = False,
+    dry_run: DryRun = False,
     idempotency_key: IdempotencyKey = None,
     as_json: Json = False,
 ) -> None:
     """Queue the job that a spec describes, and print its id."""
-    from cdlgan.specs import parse_spec
     from cdlgan_cli.commands.overrides import read_spec
+    from cdlgan_cli.commands.session import printed_if_stopped
     from cdlgan_cli.display import output
-    from cdlgan_cli.session import printed_if_stopped
+    from cdlgan_cli.display.summaries import show_dry_run
 
     given = read_spec(spec, sets or ())
-    parse_spec(given)
-    assert isinstance(given, dict)
-    with printed_if_stopped(as_json), connect(works=wait) as session:
+    # A dry run's sizes follow the hardware of the workers.
+    with printed_if_stopped(as_json), connect(needs_worker=wait or dry_run) as session:
+        if dry_run:
+            show_dry_run(session.dry_run(given), as_json)
+            return
         job = session.submit(given, idempotency_key)
         if not as_json:
             output.line(job.id)
@@ -128,10 +129,10 @@ def sample(
     from cdlgan_cli.commands.overrides import seed_list
     from cdlgan_cli.display import output
 
-    if not format and ending(out) not in ("", *_SAMPLE_ENDINGS):
-        endings = ", ".join(f".{known}" for known in _SAMPLE_ENDINGS)
+    if not format and extension(out) not in ("", *_SAMPLE_EXTENSIONS):
+        endings = ", ".join(f".{known}" for known in _SAMPLE_EXTENSIONS)
         raise typer.BadParameter(f"End --out in {endings}, or in / for a folder.")
-    with _done(
+    with _finished_job(
         sets,
         as_json,
         kind="sample",
@@ -141,7 +142,7 @@ def sample(
         seeds=None if seeds is None else seed_list(seeds),
         classes=classes or None,
         truncation=truncation,
-        format=_format(format, out, _SAMPLE_ENDINGS),
+        format=_format(format, out, _SAMPLE_EXTENSIONS),
         frames=frames,
         checkpoint=checkpoint,
     ) as (session, done):
@@ -169,16 +170,16 @@ def export(
     """Save a training job's generator, with its config and model card."""
     from cdlgan_cli.display import output
 
-    is_one_file = ending(out) in _EXPORT_ENDINGS
+    is_one_file = extension(out) in _EXPORT_EXTENSIONS
     if out and not is_one_file and Path(out).exists() and any(Path(out).iterdir()):
         # An export's README.md and config.json would replace the user's own.
         raise CdlganError(f"{out} is not empty. Give --out a new folder.")
     options = {
         "job": job,
-        "format": _format(format, out, _EXPORT_ENDINGS),
+        "format": _format(format, out, _EXPORT_EXTENSIONS),
         "checkpoint": checkpoint,
     }
-    with _done(sets, as_json, kind="export", **options) as (session, done):
+    with _finished_job(sets, as_json, kind="export", **options) as (session, done):
         result = done.result or {}
         if out and is_one_file:
             paths = {result["artifact"]: Path(out)}
@@ -200,7 +201,7 @@ def evaluate(
     ] = None,
     dataset: Annotated[str | None, Option(help="A dataset to score instead of a job.")] = None,
     reference: Annotated[str | None, Option(help="The dataset to compare with.")] = None,
-    extractor: Annotated[str | None, Option(help="inception, classifier or timm:MODEL.")] = None,
+    extractor: Annotated[str | None, Option(help="Such as inception or timm:MODEL.")] = None,
     metrics: Annotated[
         list[str] | None,
         Option("--metric", metavar="NAME", help="Such as fid or kid. By default, all that apply."),
@@ -214,7 +215,7 @@ def evaluate(
     from cdlgan_cli.display import output
     from cdlgan_cli.display.summaries import basis_of, is_about_counts
 
-    with _done(
+    with _finished_job(
         sets,
         as_json,
         kind="evaluate",

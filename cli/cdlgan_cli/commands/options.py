@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from cdlgan.errors import CdlganError
+from cdlgan_cli.commands.durations import seconds_in
 
 if TYPE_CHECKING:
     from cdlgan_cli.client import Client
-    from cdlgan_cli.session import Session
+    from cdlgan_cli.commands.session import Session
 
 _MOST_COMPLETIONS = 50
 
 
-def completing(names: "Callable[[Client], Iterable[str]]") -> Callable[[], list[str]]:
+def completer(names: "Callable[[Client], Iterable[str]]") -> Callable[[], list[str]]:
     """Asks a service that is running. The Tab key never starts one."""
 
     def complete() -> list[str]:
@@ -35,12 +36,17 @@ def out_option(help: str) -> object:
     return Option("--out", "-o", metavar="PATH", help=help)
 
 
-job_ids = completing(lambda client: (job.id for job in client.jobs()))
+def time_option(help: str) -> object:
+    return Option("--time", parser=seconds_in, metavar="DURATION", help=help)
+
+
+job_ids = completer(lambda client: (job.id for job in client.jobs()))
 
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
 JobId = Annotated[str, Argument(metavar="JOB", help="A job's id.", autocompletion=job_ids)]
 SpecFile = Annotated[str, Argument(metavar="SPEC", help="A JSON or YAML file, or - for stdin.")]
 Wait = Annotated[bool, Option("--wait", help="Follow it, and fail unless it succeeds.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Print the whole spec, and run nothing.")]
 IdempotencyKey = Annotated[
     str | None, Option(help="Sent again with the same key, the spec is not queued twice.")
 ]
@@ -57,17 +63,17 @@ Resolution = Annotated[
 ]
 
 
-def connect(*, works: bool = False) -> "Session":
-    from cdlgan_cli.session import Session
+def connect(*, needs_worker: bool = False) -> "Session":
+    from cdlgan_cli.commands.session import Session
 
-    return Session(works=works)
+    return Session(needs_worker=needs_worker)
 
 
 def _is_folder(out: str) -> bool:
     return out.endswith("/") or Path(out).is_dir()
 
 
-def ending(out: str | None) -> str:
+def extension(out: str | None) -> str:
     """Of the file that `out` names, in lower case and with no dot."""
     return Path(out).suffix.lower().removeprefix(".") if out and not _is_folder(out) else ""
 

@@ -14,11 +14,13 @@ from cdlgan.specs.study import nested
 from cdlgan.specs.text import MAX_SPEC_BYTES, load_document
 
 
-def read_spec(path: str, assignments: Iterable[str]) -> object:
+def read_spec(path: str, assignments: Iterable[str]) -> dict[str, Any]:
     """From a file or, for `-`, from stdin."""
     with sys.stdin.buffer if path == "-" else Path(path).open("rb") as file:
         document = load_document(file.read(MAX_SPEC_BYTES + 1))
-    return overridden(document, assignments) if isinstance(document, dict) else document
+    if not isinstance(document, dict):
+        raise CdlganError(f"{path}: A spec is a mapping of fields to values.")
+    return overridden(document, assignments)
 
 
 def overridden(spec: Mapping[str, Any], assignments: Iterable[str]) -> dict[str, Any]:
@@ -49,6 +51,6 @@ def seed_list(text: str) -> list[int]:
     return seeds
 
 
-def stated(**values: object) -> dict[str, Any]:
+def without_none(**values: object) -> dict[str, Any]:
     """Options that were left out are left to the service's defaults."""
     return {name: value for name, value in values.items() if value is not None}

@@ -17,20 +17,20 @@ from cdlgan_cli.commands.options import (
     Sets,
     SpecFile,
     Wait,
-    completing,
+    completer,
     connect,
     destination,
-    ending,
+    extension,
     save,
     tell_deleted,
 )
 
 if TYPE_CHECKING:
-    from cdlgan_cli.session import Session
+    from cdlgan_cli.commands.session import Session
 
 app = typer.Typer(help="Run a matrix of training jobs, and compare them.", no_args_is_help=True)
 
-_ids = completing(lambda client: (study.id for study in client.studies()))
+_ids = completer(lambda client: (study.id for study in client.studies()))
 StudyId = Annotated[str, Argument(metavar="STUDY", help="A study's id.", autocompletion=_ids)]
 
 
@@ -53,14 +53,11 @@ def submit(
     as_json: Json = False,
 ) -> None:
     """Queue every run of a study, and print its id."""
-    from cdlgan.specs import validate
-    from cdlgan.specs.study import StudySpec
     from cdlgan_cli.commands.overrides import read_spec
     from cdlgan_cli.display import output
 
-    given = validate(StudySpec, read_spec(spec, sets or ()))
-    given.cells()
-    with connect(works=wait) as session:
+    given = read_spec(spec, sets or ())
+    with connect(needs_worker=wait) as session:
         study = session.submit_study(given, idempotency_key)
         if not as_json:
             output.line(study.id)
@@ -106,7 +103,7 @@ def show(study: StudyId, as_json: Json = False) -> None:
 @app.command()
 def wait(study: StudyId, as_json: Json = False) -> None:
     """Follow a study with a progress bar, and fail unless every run succeeds."""
-    with connect(works=True) as session:
+    with connect(needs_worker=True) as session:
         _follow(session, study, as_json)
 
 
@@ -115,7 +112,7 @@ def resume(study: StudyId, wait: Wait = False, as_json: Json = False) -> None:
     """Go on with a study's paused runs."""
     from cdlgan_cli.display.summaries import show_study
 
-    with connect(works=wait) as session:
+    with connect(needs_worker=wait) as session:
         for run in session.study(study).jobs:
             if run.status == "paused":
                 session.resume(run.id)
@@ -137,7 +134,7 @@ def table(
     """Print or save the table as Markdown, CSV or JSON."""
     from cdlgan_cli.display import output
 
-    implied = ending(out) if ending(out) in ("md", "csv", "json") else None
+    implied = extension(out) if extension(out) in ("md", "csv", "json") else None
     chosen = format or implied or ("json" if as_json else "md")
     with connect() as session:
         if chosen == "json" and not out:

@@ -8,8 +8,7 @@ import typer
 from typer import Argument, Option
 
 from cdlgan.errors import CdlganError
-from cdlgan_cli.commands.durations import seconds_in
-from cdlgan_cli.commands.options import Json, Resolution, Sets, connect
+from cdlgan_cli.commands.options import DryRun, Json, Resolution, Sets, connect, time_option
 
 app = typer.Typer()
 
@@ -30,13 +29,7 @@ def train(
         str, Argument(metavar="PATH_OR_NAME", help="A folder, archive or file, or a dataset.")
     ],
     seconds: Annotated[
-        float | None,
-        Option(
-            "--time",
-            parser=seconds_in,
-            metavar="DURATION",
-            help="Fit the whole run to this time, such as 90s, 30m, 8h or 1h30m.",
-        ),
+        float | None, time_option("End the whole command in this time, such as 90s, 30m or 1h30m.")
     ] = None,
     steps: Steps = None,
     resolution: Resolution = None,
@@ -48,45 +41,62 @@ def train(
     fresh: Annotated[
         bool, Option("--fresh", help="Start anew, even if this was run before.")
     ] = False,
+    dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
     """Go from pictures to a grid and a model. Run it again to resume."""
-    began = time.monotonic()
+    # Python's own start was all processor time. The process may be older, if a shell ran `exec`.
+    began = time.monotonic() - time.process_time()
     from cdlgan.specs import validate
     from cdlgan.specs.imports import ImportOptions
-    from cdlgan_cli import training
     from cdlgan_cli.client.uploads import Upload
-    from cdlgan_cli.commands.overrides import overridden, stated
+    from cdlgan_cli.commands import train_stages as stages
+    from cdlgan_cli.commands.overrides import overridden, without_none
+    from cdlgan_cli.commands.session import printed_if_stopped
     from cdlgan_cli.display import output
-    from cdlgan_cli.display.summaries import say_warnings, scores_of
-    from cdlgan_cli.session import printed_if_stopped
+    from cdlgan_cli.display.summaries import say_warnings, scores_of, show_dry_run
 
-    # Mistakes are told before the upload, not after it.
     path = Path(source) if source and (Path(source).exists() or "/" in source) else None
     upload = Upload(path) if path else None
-    parent = training.output_parent(path, out)
-    options = validate(ImportOptions, stated(resolution=resolution))
-    given = overridden(stated(kind="train", steps=steps, method=method), sets or ())
-    if seconds and "steps" in given:
-        raise typer.BadParameter("--time decides the steps. Give one or the other.")
-    reference = training.checked(given, "pictures" if path else source).dataset
+    parent = stages.output_parent(path, out)
+    options = validate(ImportOptions, without_none(resolution=resolution))
+    given = without_none(kind="train", steps=steps, max_seconds=seconds, method=method)
+    request = overridden(given, sets or ())
+    if "dataset" in request:
+        raise CdlganError("--set dataset: The first argument names the dataset. Remove this.")
+    if request["kind"] != "train":
+        raise CdlganError("--set kind: This command trains. For another kind, use `cdlgan submit`.")
+    if seconds and request["max_seconds"] != seconds:
+        raise typer.BadParameter("--time sets max_seconds. Give one or the other.")
+    reference = request["dataset"] = (
+        stages.upload_name(path, upload, options)
+        if path and upload
+        else stages.dataset_reference(source)
+    )
 
-    with printed_if_stopped(as_json), connect(works=True) as session:
-        if path and upload:
-            dataset = training.uploaded(session, path, upload, options)
-        else:
-            dataset = training.named(session, reference)
-        if resolution not in (None, dataset.resolution):
-            raise CdlganError(
-                f"'{dataset.name}' is stored at {dataset.resolution} px. "
-                "Leave --resolution out, or give the path of the pictures."
-            )
-        given["dataset"] = dataset.name if path else reference
-        job, files = training.trained(
-            session, given, dataset, parent, fresh=fresh, seconds=seconds, began=began
+    with printed_if_stopped(as_json), connect(needs_worker=True) as session:
+        stages.check_before_import(session, request)
+        with stages.ready_dataset(session, reference, upload, options, keep=not dry_run) as dataset:
+            if resolution not in (None, dataset.resolution):
+                raise CdlganError(
+                    f"'{dataset.name}' is stored at {dataset.resolution} px. "
+                    "Leave --resolution out, or give the path of the pictures."
+                )
+            request["dataset"] = dataset.name if upload else reference
+            earlier = None if fresh else stages.earlier_job(session, request, dataset)
+            if dry_run:
+                if earlier:
+                    output.say(f"Without --fresh, this line goes on with job {earlier.id}.")
+                return show_dry_run(session.dry_run(request), as_json)
+        elapsed = time.monotonic() - began if seconds else None
+        job = (
+            stages.resume(session, earlier) if earlier else stages.start(session, request, elapsed)
         )
+        job, files = stages.finish(session, job.id, parent)
     if as_json:
         output.json_document({**job.model_dump(mode="json"), "files": files})
     else:
-        output.fields({"job": job.id, "scores": scores_of(job), **files})
-    say_warnings(job)
+        output.fields(
+            {"job": job.id, "steps": job.progress.step, "scores": scores_of(job), **files}
+        )
+    return say_warnings(job)

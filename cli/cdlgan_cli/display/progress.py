@@ -11,7 +11,7 @@ from rich.text import Text
 
 from cdlgan_api.schemas import Job, Study
 from cdlgan_cli.display.output import plain, say
-from cdlgan_cli.display.summaries import warnings_of
+from cdlgan_cli.display.summaries import steps_of, warnings_of
 
 _LOG_SECONDS = 10
 _BAR_CELLS = 20
@@ -25,7 +25,7 @@ _VERBS = {
 }
 
 
-class Bar:
+class ProgressBar:
     """`warnings` holds those that have been told, which are not told again."""
 
     def __init__(self, warnings: set[str] | None = None) -> None:
@@ -59,7 +59,7 @@ class Bar:
             return self._update(f"{label}:", f"{activity.activity} {share}")
         if not progress.total:
             return self._update(label, "")
-        details = [f"{_bar(progress.step, progress.total)} {progress.step:,}/{progress.total:,}"]
+        details = [f"{_bar(progress.step, progress.total)} {steps_of(job)}"]
         if progress.images_per_second:
             details.append(f"{progress.images_per_second:,.0f} images/s")
         if progress.eta_seconds:
@@ -67,7 +67,10 @@ class Bar:
         return self._update(label, "  ".join(details))
 
     def follow_study(self, study: Study) -> None:
-        shares = [r.step / r.steps if r.outcome == "unfinished" else 1 for r in study.jobs]
+        shares = [
+            (run.step / run.steps if run.steps else 0) if run.outcome == "unfinished" else 1
+            for run in study.jobs
+        ]
         self._update("study", f"{_bar(sum(shares), len(shares))} {plain(study.runs)}")
 
     def transfer(self, done: int, total: int) -> None:

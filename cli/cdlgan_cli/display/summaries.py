@@ -1,6 +1,11 @@
 """Jobs, studies and datasets, as people read them."""
 
-from cdlgan_api.schemas import Dataset, Job, Study
+from collections import Counter
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+from cdlgan_api.schemas import Dataset, DryRun, Job, Study
 from cdlgan_api.study_results import columns
 from cdlgan_cli.display import output
 
@@ -9,7 +14,30 @@ _FAILURES_SHOWN = 10
 
 
 def steps_of(job: Job) -> str | None:
-    return f"{job.progress.step}/{job.progress.total}" if job.progress.total else None
+    """Under a time limit the total is an estimate, and there is none before the first steps."""
+    about = "~" if job.spec.get("max_seconds") else ""
+    return f"{job.progress.step:,}/{about}{job.progress.total:,}" if job.progress.total else None
+
+
+def time_limit_of(spec: Mapping[str, Any]) -> str | None:
+    return str(timedelta(seconds=round(spec["max_seconds"]))) if spec.get("max_seconds") else None
+
+
+def summary_of(spec: Mapping[str, Any]) -> str:
+    """Of a training spec."""
+    model, evaluation = spec["model"], spec["evaluation"]
+    width = f" of width {model['width']}" if model["width"] else ""
+    limits = (spec["steps"] and f"{spec['steps']:,} steps", time_limit_of(spec))
+    length = " or ".join(filter(None, limits))
+    scoring = f"scored by {evaluation['extractor']}" if evaluation else "not scored"
+    return f"{spec['method']}, {model['backbone']}{width}, for {length}, {scoring}"
+
+
+def show_dry_run(answer: DryRun, as_json: bool) -> None:
+    """Without `as_json`, the spec alone, which `cdlgan submit` takes."""
+    output.json_document(answer if as_json else answer.spec)
+    if answer.spec["kind"] == "train" and not as_json:
+        output.say(f"It would train {summary_of(answer.spec)}.")
 
 
 def subject_of(job: Job) -> object:
@@ -32,15 +60,18 @@ def say_warnings(job: Job) -> None:
         output.say(f"warning: {warning}")
 
 
+def has_collapsed(warnings: list[str]) -> bool:
+    return any(warning.startswith("The samples have collapsed") for warning in warnings)
+
+
 def status_of(job: Job) -> str:
     status = "pausing" if job.pause_requested else job.status
-    is_collapsed = any(warning.startswith("The samples have collapsed") for warning in job.warnings)
-    return f"{status}, collapsed" if is_collapsed else status
+    return f"{status}, collapsed" if has_collapsed(job.warnings) else status
 
 
-def basis_of(job: Job) -> str | None:
-    """The extractor and the reference that its scores are from."""
-    if not (report := (job.result or {}).get("score_report")):
+def basis_of(job: Job, report: Mapping[str, Any] | None = None) -> str | None:
+    """The extractor and the reference of a score report, by default that of the job's result."""
+    if not (report := report or (job.result or {}).get("score_report")):
         return None
     scoring = job.spec.get("evaluation") or job.spec
     reference = report.get("reference") or scoring.get("reference") or job.spec["dataset"]
@@ -72,6 +103,7 @@ def show_job(job: Job, as_json: bool) -> None:
             "study": job.study,
             "method": job.spec.get("method"),
             "progress": steps_of(job),
+            "time limit": time_limit_of(job.spec),
             "owner": job.owner,
             "attempt": job.attempt or None,
             "created": job.created_at,
@@ -90,7 +122,10 @@ def show_study(study: Study, as_json: bool) -> None:
         return output.json_document(study)
     output.fields(study.model_dump(exclude={"spec", "jobs", "table"}))
     output.line()
-    output.table(study.table.rows, columns(study.table), as_json=False)
+    shown = columns(study.table)
+    if collapsed := Counter(run.cell for run in study.jobs if has_collapsed(run.warnings)):
+        shown["collapsed"] = lambda row: str(collapsed[row.name])
+    output.table(study.table.rows, shown, as_json=False)
     for run in [run for run in study.jobs if run.error][:_FAILURES_SHOWN]:
         output.say(f"{run.id} ({run.cell}, seed {run.seed}) failed: {run.error}")
     return None
@@ -100,10 +135,10 @@ def show_dataset(dataset: Dataset, as_json: bool) -> None:
     if as_json:
         return output.json_document(dataset)
     output.fields(dataset.model_dump(exclude={"skipped", "skipped_count", "notes"}))
-    return say_remarks(dataset)
+    return say_import_notes(dataset)
 
 
-def say_remarks(dataset: Dataset) -> None:
+def say_import_notes(dataset: Dataset) -> None:
     for note in dataset.notes:
         output.say(f"note: {note}")
     for skipped in dataset.skipped[:_SKIPPED_SHOWN]:

@@ -8,16 +8,16 @@ import typer
 
 from cdlgan.formats.files import write_whole
 from cdlgan_cli.client import Client
+from cdlgan_cli.commands.session import INTERRUPTED
 from cdlgan_cli.display import output
-from cdlgan_cli.display.progress import Bar
+from cdlgan_cli.display.progress import ProgressBar
 from cdlgan_cli.display.summaries import say_warnings, scores_of
 from cdlgan_cli.local.servers import LocalService, interrupt_on_signals
-from cdlgan_cli.session import INTERRUPTED
 
 SPEC = {
     "kind": "train",
     "dataset": "digits",
-    "model": {"width": 32, "conditional": True},
+    "model": {"backbone": "dcgan", "width": 32, "conditional": True},
     "steps": 1500,
     "evaluation": {"extractor": "classifier", "samples": 1797},
 }
@@ -38,7 +38,7 @@ def run(steps: int | None) -> None:
                 Client(service.url, service.token) as client,
             ):
                 job = client.submit({**SPEC, "steps": steps or SPEC["steps"]})
-                with Bar() as bar:
+                with ProgressBar() as bar:
                     job = client.wait(job.id, bar.follow)
                 write_whole(GRID, client.latest_grid(job.id))
     except KeyboardInterrupt:

@@ -144,6 +144,6 @@ export function cellsOf(study, prefix = "") {
     key: `${study.id} ${name}`,
     label: prefix + name,
     colour,
-    runs: runs.get(name),
+    runs: runs.get(name).map((run) => ({ ...run, spec: { reference: run.scored_with?.reference } })),
   }));
 }

@@ -6,6 +6,8 @@ let fieldCount = 0;
 
 export const text = (name, attributes) => h("input", { name, autocomplete: "off", ...attributes });
 export const number = (name, placeholder) => text(name, { inputmode: "decimal", placeholder });
+/** Typed in minutes, and sent in seconds. */
+export const minutes = (name) => text(name, { inputmode: "decimal", "data-scale": 60 });
 export const checkbox = (name) => h("input", { name, type: "checkbox" });
 
 /** A choice is a value, or `[value, text]`. */
@@ -39,28 +41,27 @@ export function valuesOf(form) {
     if (!control.name || !value || control.closest("[hidden]")) continue;
     const path = control.name.split(".");
     const last = path.pop();
-    const isNumber = control.inputMode === "decimal" && /^\d+(\.\d+)?$/.test(value);
+    const isNumber = control.inputMode === "decimal" && /^\d*\.?\d+$/.test(value);
     path.reduce((inner, name) => (inner[name] ??= {}), values)[last] = isNumber
-      ? Number(value)
+      ? value * (control.dataset.scale ?? 1)
       : value;
   }
   return values;
 }
 
 export function form(buttonText, submit, ...content) {
-  const general = h("p.error", { role: "alert" });
   const button = h("button.primary", { type: "submit" }, buttonText);
 
   async function onsubmit(event) {
     event.preventDefault();
     if (button.ariaBusy) return;
     button.ariaBusy = "true";
-    for (const line of node.querySelectorAll(".error")) line.replaceChildren();
-    for (const control of node.elements) control.ariaInvalid = null;
+    showErrors(node, null);
     try {
       await submit(valuesOf(node));
     } catch (problem) {
-      showErrors(node, general, problem);
+      showErrors(node, problem);
+      node.querySelector("[aria-invalid]")?.focus();
     } finally {
       button.ariaBusy = null;
     }
@@ -70,13 +71,18 @@ export function form(buttonText, submit, ...content) {
     "form",
     { onsubmit, novalidate: true },
     content,
-    general,
+    h("p.error", { role: "alert" }),
     h("div.actions", button),
   );
   return node;
 }
 
-function showErrors(form, general, problem) {
+/** In place of those shown before. */
+export function showErrors(form, problem) {
+  for (const line of form.querySelectorAll(".error")) line.replaceChildren();
+  for (const control of form.elements) control.ariaInvalid = null;
+  if (!problem) return;
+  const general = form.querySelector("[role=alert]");
   const errors = problem.errors?.length
     ? problem.errors
     : [{ field: "", message: problem.message }];
@@ -91,7 +97,6 @@ function showErrors(form, general, problem) {
       control.parentNode.querySelector(".error").append(`${message} `);
     } else general.append(field ? `${field}: ${message} ` : `${message} `);
   }
-  form.querySelector("[aria-invalid]")?.focus();
 }
 
 /** A whole spec as JSON or YAML. `submit` gets the text. */

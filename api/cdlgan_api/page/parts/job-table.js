@@ -8,7 +8,7 @@ import { badge, bar, jobLink, time } from "./widgets.js";
 export const UNFINISHED = ["queued", "running", "paused"];
 
 export const isCollapse = (warning) => warning.startsWith("The samples have collapsed");
-export const hasCollapsed = (job) => Boolean(job?.warnings.some(isCollapse));
+export const hasCollapsed = ({ warnings }) => warnings.some(isCollapse);
 
 export function jobBadge(job) {
   const { status, pause_requested } = job;
@@ -16,12 +16,15 @@ export function jobBadge(job) {
   return hasCollapsed(job) ? badge("failed", `${text}, collapsed`) : badge(status, text);
 }
 
-export function progressCell(step, total, status) {
+/** Under a time limit, the total is an estimate. */
+export const totalOf = (total, spec) => `${spec?.max_seconds ? "about " : ""}${count(total)}`;
+
+export function progressCell(step, total, status, spec) {
   if (!total) return null;
   return h(
     "div.meter",
     bar(step, total, "Progress", status),
-    h("small", `${count(step)} / ${count(total)}`),
+    h("small", `${count(step)} / ${totalOf(total, spec)}`),
   );
 }
 
@@ -38,7 +41,7 @@ export const JOB_COLUMNS = {
   status: ["Status", jobBadge],
   progress: [
     "Progress",
-    ({ progress, status }) => progressCell(progress.step, progress.total, status),
+    ({ progress, status, spec }) => progressCell(progress.step, progress.total, status, spec),
     "minor",
   ],
   score: [

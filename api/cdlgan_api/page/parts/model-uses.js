@@ -4,7 +4,7 @@ import { get, post } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { count, jobTitle } from "../format.js";
 import { artifactPath, downloadAll, downloadPath } from "./downloads.js";
-import { field, form, number, options, select, text } from "./forms.js";
+import { field, form, minutes, number, options, select, text } from "./forms.js";
 import { JOB_COLUMNS } from "./job-table.js";
 import { action, card, empty, jobLink, table } from "./widgets.js";
 
@@ -54,9 +54,9 @@ export function modelUses(page, onChange) {
       h("summary", "More options"),
       h(
         "div.fields",
-        field("Seed", number("seed", "0")),
+        field("Seed", number("seed", "Default")),
         field("Seeds", text("seeds"), "One picture each, in place of seed and count."),
-        field("Truncation", number("truncation", "1"), "Below 1: more typical, less varied."),
+        field("Truncation", number("truncation", "Default"), "Below 1: more typical, less varied."),
         classes,
       ),
     ),
@@ -77,7 +77,11 @@ export function modelUses(page, onChange) {
     form(
       "Go on training",
       trainFurther,
-      h("div.fields", field("New total of steps", number("steps"))),
+      h(
+        "div.fields",
+        field("New total of steps", number("steps")),
+        field("New total of minutes", minutes("max_seconds")),
+      ),
     ),
   );
   const [waiting, made] = [empty("This needs a checkpoint, and there is none yet."), h("div")];

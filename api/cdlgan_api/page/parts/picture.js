@@ -54,7 +54,7 @@ class ApiPicture extends HTMLElement {
         Object.assign(this.#image, { src: URL.createObjectURL(blob), alt });
         if (!this.#image.isConnected) this.replaceChildren(this.#image);
       } catch (problem) {
-        if (problem.isPassing) return void setTimeout(() => this.load(), 2000);
+        if (problem.isTransient) return void setTimeout(() => this.load(), 2000);
         this.replaceChildren(h("p.empty", problem.message));
       }
       this.#shown = source;

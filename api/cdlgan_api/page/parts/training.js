@@ -1,6 +1,7 @@
 // The pictures and curves of one training job.
 
 import { h, redraw } from "../dom.js";
+import { count } from "../format.js";
 import { chart } from "./chart.js";
 import { describeBasis, fetchCurves, pointsOf } from "./curves.js";
 import { options } from "./forms.js";
@@ -67,5 +68,6 @@ export function training(id, signal) {
 function whyNoScore({ spec: { evaluation, steps }, finished_at }) {
   if (!evaluation) return "Scoring is off for this job.";
   if (finished_at) return "This job was never scored.";
-  return `The first score is due at step ${Math.min(evaluation.every ?? steps, steps).toLocaleString("en")}.`;
+  if (!evaluation.every) return "No score yet.";
+  return `The first score is due at step ${count(Math.min(evaluation.every, steps ?? Infinity))}.`;
 }

@@ -6,7 +6,7 @@ import { bytes, count, duration, figure, jobTitle } from "../format.js";
 import { chosen } from "../parts/chosen.js";
 import { describeBasis } from "../parts/curves.js";
 import { artifactPath, download, downloadAll, downloadPath } from "../parts/downloads.js";
-import { isCollapse, jobBadge, scoreCell, UNFINISHED } from "../parts/job-table.js";
+import { isCollapse, jobBadge, scoreCell, totalOf, UNFINISHED } from "../parts/job-table.js";
 import { log } from "../parts/log.js";
 import { modelUses } from "../parts/model-uses.js";
 import { picture } from "../parts/picture.js";
@@ -121,8 +121,9 @@ function progress({ kind, status, progress, result, attempt, spec }) {
     ui.facts([
       [
         kind === "train" ? "Step" : "Done",
-        [count(step), total > 0 && h("small", ` of ${count(total)}`)],
+        [count(step), total > 0 && h("small", ` of ${totalOf(total, spec)}`)],
       ],
+      ["Time limit", spec.max_seconds && duration(spec.max_seconds)],
       ["Time left", isRunning && duration(eta_seconds)],
       ["Images a second", isRunning && count(images_per_second)],
       [

@@ -1,6 +1,6 @@
 // One study: its chart, its table and its runs.
 
-import { get, getAll, post } from "../api.js";
+import { get, post } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { count, duration, figure } from "../format.js";
 import { chosen } from "../parts/chosen.js";
@@ -28,7 +28,7 @@ const RUN_COLUMNS = [
     ],
     "name",
   ],
-  ["Status", ({ job }) => (job ? jobBadge(job) : ui.badge("cancelled", "deleted"))],
+  ["Status", (run) => (run.status ? jobBadge(run) : ui.badge("cancelled", "deleted"))],
   ["Progress", ({ step, steps, status }) => progressCell(step, steps, status), "minor"],
   ["Score", ({ scores, scored_with }) => scoreCell(scores, scored_with), "number"],
 ];
@@ -38,20 +38,10 @@ export function study(page) {
   const top = ui.heading(id);
   const curves = comparison(page.signal);
   const [results, runs, saving, spec] = [h("div"), h("div"), h("div.actions"), h("pre")];
-  let [charted, jobs, jobsAsOf] = [];
+  let charted;
 
   const refresh = page.watch(async () => {
     const study = await get(`studies/${id}`);
-    // Whole jobs are large, so they are read again only when a run's status has changed.
-    const statuses = study.jobs.map(({ status }) => status).join();
-    if (statuses !== jobsAsOf) {
-      jobs = new Map((await getAll("jobs", { study: id })).map((job) => [job.id, job]));
-      jobsAsOf = statuses;
-    }
-    for (const run of study.jobs) {
-      run.job = jobs.get(run.id);
-      run.spec = run.job?.spec;
-    }
     if (page.signal.aborted) return;
     charted ??= new Set(study.table.rows.slice(0, FIRST_CELLS).map(({ name }) => name));
     const [over, total] = runsOver(study.runs);
@@ -116,7 +106,7 @@ function buttons(study, page, refresh) {
 function resultColumns({ table: { scores }, jobs }) {
   const runsOf = Map.groupBy(jobs, ({ cell }) => cell);
   const cell = ({ name, scored_with }) => {
-    const collapsed = runsOf.get(name).filter(({ job }) => hasCollapsed(job)).length;
+    const collapsed = runsOf.get(name).filter(hasCollapsed).length;
     return [
       name,
       scored_with.map((basis) => scoredBy(basis)),

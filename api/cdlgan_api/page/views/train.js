@@ -1,142 +1,121 @@
 // The short form that starts a training job, and the whole spec behind it.
 
-import { fitted, get, getAll, getDescription, post } from "../api.js";
+import { dryRun, get, getAll, getDescription, post } from "../api.js";
 import { h, redraw } from "../dom.js";
-import { counted } from "../format.js";
-import { checkbox, field, form, number, select, specForm, valuesOf } from "../parts/forms.js";
+import { counted, duration } from "../format.js";
+import * as forms from "../parts/forms.js";
 import { go, heading } from "../parts/widgets.js";
 
-const NUMBERS = "gaussian-1d";
-const SCORINGS = [
-  ["inception", "FID, by Inception"],
-  ["classifier", "Distance, by a quick classifier"],
-  ["none", "No score"],
-];
-const WITH_DEFAULTS = [
-  ...["recipe", "method", "steps", "batch_size"],
-  ...["model.backbone", "model.width", "resources.device"],
-];
-// The curves and the slider get about this many points, however short the run.
-const [SCORES_IN_A_RUN, GRIDS_IN_A_RUN] = [10, 25];
+const { field, number, select } = forms;
+const NO_SCORE = "none";
+const TYPING_PAUSE_MS = 250;
 
-const start = async (spec) => go(`/jobs/${(await post("jobs", spec)).id}`);
+const start = async (request) => go(`/jobs/${(await post("jobs", request)).id}`);
 
 export function train({ query, watch }) {
   const holder = h("section.card");
-  const edit = (spec) => {
-    holder.replaceChildren(specForm("Start", start, JSON.stringify(spec, null, 2)));
+  const edit = (request) => {
+    holder.replaceChildren(forms.specForm("Start", start, JSON.stringify(request, null, 2)));
     holder.querySelector("textarea").focus();
   };
 
   watch(async () => {
     if (holder.firstChild) return;
-    if (query.has("like"))
-      return edit((await get(`jobs/${encodeURIComponent(query.get("like"))}`)).spec);
-    const [datasets, workers, { components }] = await Promise.all([
-      getAll("datasets"),
-      getAll("workers"),
-      getDescription(),
-    ]);
-    const hasGpu = workers.some(({ gpus }) => gpus.length);
-    holder.append(shortForm(datasets, query.get("dataset"), hasGpu, components.schemas, edit));
+    if (query.has("like")) {
+      const { request } = await get(`jobs/${encodeURIComponent(query.get("like"))}`);
+      // The copy has spent none of its time.
+      return edit({ ...request, spent_seconds: undefined });
+    }
+    const [datasets, { components }] = await Promise.all([getAll("datasets"), getDescription()]);
+    holder.append(shortForm(datasets, query.get("dataset"), components.schemas, edit));
   }, 30);
 
   return h("div.view.medium", heading("Train a model").node, holder);
 }
 
-function shortForm(datasets, wanted, hasGpu, schemas, edit) {
-  const { TrainSpec, ModelSpec, Resources } = schemas;
-  const choices = (name, { enum: values }) => select(name, [["", "Default"], ...values]);
+/** The names in a field's schema, with the package of each plug-in. */
+function choices(name, schema, ...more) {
+  const plugins = new Map(Object.entries(schema["x-plugins"] ?? {}));
+  const labelled = (each) => (plugins.has(each) ? [each, `${each} (${plugins.get(each)})`] : each);
+  const names = schema.enum ?? schema.examples;
+  return select(name, [["", "Default"], ...names.map(labelled), ...more]);
+}
+
+function requestOf(values) {
+  const request = { kind: "train", ...values };
+  return values.evaluation?.extractor === NO_SCORE ? { ...request, evaluation: null } : request;
+}
+
+function describeDataset({ status, images, resolution, classes }) {
+  if (status === "available") return "Stored on first use, and the sizes are settled then.";
+  if (status === "importing") return "The job waits for its import, and the sizes are settled then.";
+  return `${counted(images, "image")} at ${resolution} px, ${counted(classes.length, "class", "classes")}.`;
+}
+
+function describeSpec({ method, model, steps, max_seconds, evaluation }) {
+  const width = model.width ? ` of width ${model.width}` : "";
+  const limits = [steps && counted(steps, "step"), max_seconds && duration(max_seconds)];
+  const scoring = evaluation
+    ? `scored by ${evaluation.extractor} on ${counted(evaluation.samples, "sample")}`
+    : "not scored";
+  return `This trains ${method}, ${model.backbone}${width}, for ${limits.filter(Boolean).join(" or ")}, ${scoring}.`;
+}
+
+function shortForm(datasets, wanted, schemas, edit) {
+  const [spec, model, resources, evaluation] = ["TrainSpec", "ModelSpec", "Resources", "Evaluation"].map(
+    (name) => schemas[name].properties,
+  );
   const label = ({ name, status }) => [name, status === "available" ? `${name} (built in)` : name];
   const dataset = select("dataset", datasets.map(label), wanted);
-  const scoring = select("evaluation.extractor", SCORINGS);
   const byClass = field(
     "Learn each class",
-    checkbox("model.conditional"),
+    forms.checkbox("model.conditional"),
     "Clearer pictures, and samples by class name.",
   );
-  const [about, scoringField] = [
-    h("span"),
-    field(
-      "Score",
-      scoring,
-      `Inception downloads its weights once.${hasGpu ? "" : " With no GPU, it scores a few samples at the end."}`,
-    ),
-  ];
-  let lastTurn = 0;
+  const [about, summary] = [h("span"), h("p.help", { role: "status" })];
+  let [latest, timer] = [];
 
-  function fitToDataset() {
-    const { name, status, images, resolution, classes } = datasets.find(
-      ({ name }) => name === dataset.value,
-    );
-    // Built-in pictures all have classes. Those of an import are not known until it is over.
-    const hasClasses = name !== NUMBERS && (status === "available" || classes.length > 1);
-    byClass.hidden = !hasClasses;
-    scoringField.hidden = name === NUMBERS;
-    scoring.value = hasClasses && !hasGpu ? "classifier" : "inception";
-    const size = `${counted(images, "image")} at ${resolution} px, ${counted(classes.length, "class", "classes")}.`;
-    redraw(
-      about,
-      {
-        ready: size,
-        importing: "The job waits for its import. Start it after that, and the model is sized to fit.",
-        available: "Stored on first use.",
-      }[status],
-    );
-  }
-
-  /** What is left empty shows the value that it will get. */
-  async function showDefaults() {
-    const turn = ++lastTurn;
-    // A wrong value is told when the form is sent.
-    const fit = await fitted(specOf(valuesOf(node))).catch(() => null);
-    if (!fit || turn !== lastTurn) return;
-    for (const path of WITH_DEFAULTS) {
-      const control = node.elements[path];
-      const usual = !control.value && path.split(".").reduce((at, name) => at[name], fit.resolved);
+  /** What is left empty shows the value that the service would give it. */
+  async function showDryRun() {
+    const asked = (latest = dryRun(requestOf(forms.valuesOf(node))));
+    const answer = await asked.catch((problem) => ({ problem }));
+    if (asked !== latest) return;
+    forms.showErrors(node, answer.problem);
+    redraw(summary, answer.spec && describeSpec(answer.spec));
+    for (const control of node.querySelectorAll("select:not([name=dataset]), [inputmode]")) {
+      const path = control.name.split(".");
+      const usual = control.value ? undefined : path.reduce((at, name) => at?.[name], answer.spec);
       if (control.options) control.options[0].text = usual ? `${usual} (default)` : "Default";
-      else control.placeholder = usual || "Default";
+      else control.placeholder = usual === null ? "None" : (usual ?? "Default");
     }
   }
 
-  function specOf(values) {
-    const { steps, evaluation } = values;
-    const every = (parts, usual) =>
-      steps >= 1 ? Math.min(Math.ceil(steps / parts), usual) : usual;
-    const scorings = {
-      inception: { required: false },
-      classifier: { required: false, samples: 2000, every: every(SCORES_IN_A_RUN, 500) },
-    };
-    const spec = {
-      kind: "train",
-      ...values,
-      grid_every: every(GRIDS_IN_A_RUN, TrainSpec.properties.grid_every.default),
-    };
-    if (evaluation)
-      spec.evaluation =
-        evaluation.extractor === "none"
-          ? null
-          : { ...evaluation, ...scorings[evaluation.extractor] };
-    return spec;
+  function refresh() {
+    const chosen = datasets.find(({ name }) => name === dataset.value);
+    byClass.hidden = chosen.status === "ready" && chosen.classes.length < 2;
+    redraw(about, describeDataset(chosen));
+    latest = clearTimeout(timer);
+    timer = setTimeout(showDryRun, TYPING_PAUSE_MS);
   }
 
-  const node = form(
+  const node = forms.form(
     "Start training",
-    async (values) => start((await fitted(specOf(values))).spec),
+    (values) => start(requestOf(values)),
     h(
       "div.fields.pairs",
       field("Dataset", dataset, about),
+      field("Method", choices("method", spec.method), spec.method.description),
+      field("Steps", number("steps"), "Updates of the generator. More can be added later."),
       field(
-        "Steps",
-        number("steps", "Default"),
-        "Updates of the generator. More can be added later.",
+        "Time limit in minutes",
+        forms.minutes("max_seconds"),
+        "With steps too, whichever comes first.",
       ),
       field(
-        "Method",
-        choices("method", TrainSpec.properties.method),
-        TrainSpec.properties.method.description,
+        "Score",
+        choices("evaluation.extractor", evaluation.extractor, [NO_SCORE, "No score"]),
+        "The network that compares samples with the data.",
       ),
-      scoringField,
     ),
     byClass,
     h(
@@ -144,23 +123,19 @@ function shortForm(datasets, wanted, hasGpu, schemas, edit) {
       h("summary", "More options"),
       h(
         "div.fields",
-        field("Recipe", choices("recipe", TrainSpec.properties.recipe)),
-        field("Backbone", choices("model.backbone", ModelSpec.properties.backbone)),
-        field("Width", number("model.width", "Default")),
-        field("Batch size", number("batch_size", "Default")),
-        field("Seed", number("seed", "0")),
-        field("Device", choices("resources.device", Resources.properties.device)),
+        field("Recipe", choices("recipe", spec.recipe)),
+        field("Backbone", choices("model.backbone", model.backbone)),
+        field("Width", number("model.width")),
+        field("Batch size", number("batch_size")),
+        field("Seed", number("seed")),
+        field("Device", choices("resources.device", resources.device)),
       ),
     ),
+    summary,
   );
-  async function onclick() {
-    const spec = specOf(valuesOf(node));
-    edit((await fitted(spec).catch(() => ({ spec }))).spec);
-  }
+  const onclick = () => edit(requestOf(forms.valuesOf(node)));
   node.querySelector(".actions").append(h("button", { type: "button", onclick }, "Edit as a spec"));
-  dataset.onchange = fitToDataset;
-  node.onchange = showDefaults;
-  fitToDataset();
-  showDefaults();
+  node.oninput = refresh;
+  refresh();
   return node;
 }

@@ -22,6 +22,11 @@ const COLUMNS = [
   ["State", state],
   ["Hardware", hardware, "text"],
   [
+    "Plug-ins",
+    ({ plugins }) => Object.entries(plugins).map(([name, from]) => h("div", name, h("small", from))),
+    "text",
+  ],
+  [
     "Running",
     ({ leases }) =>
       leases.map(({ job_id, device }) => h("div", jobLink(job_id), h("small", `on ${device}`))),

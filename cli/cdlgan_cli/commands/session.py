@@ -2,7 +2,7 @@
 
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -13,10 +13,10 @@ import typer
 from cdlgan.errors import CdlganError
 from cdlgan.specs.imports import ImportOptions
 from cdlgan_api.schemas import Dataset, Job, Study
-from cdlgan_cli.client import UNDER_WAY, Client, ignore
+from cdlgan_cli.client import UNDER_WAY, Client
 from cdlgan_cli.client.uploads import Upload
 from cdlgan_cli.display import output
-from cdlgan_cli.display.progress import Bar
+from cdlgan_cli.display.progress import ProgressBar
 from cdlgan_cli.display.summaries import subject_of
 from cdlgan_cli.errors import JobStopped, Refused
 from cdlgan_cli.local.discovery import Address, NoneRunning, locate
@@ -33,14 +33,15 @@ _AHEAD_SHOWN = 3
 
 
 class Session(Client):
-    """`works` gives a service of the command's own a worker, for a command that waits on a job."""
+    """With `needs_worker`, a service that the command starts for itself gets a worker."""
 
-    def __init__(self, *, works: bool = False) -> None:
+    def __init__(self, *, needs_worker: bool = False) -> None:
         super().__init__(retry_seconds=_FIRST_ANSWER_SECONDS)
         self.connection.locate = self._locate
-        self._works, self._stack = works, ExitStack()
+        self._needs_worker, self._stack = needs_worker, ExitStack()
         self._own: LocalService | None = None
         self._warnings: set[str] = set()
+        self.queued_seconds = 0.0
         interrupt_on_signals()
 
     def __enter__(self) -> "Session":
@@ -67,21 +68,20 @@ class Session(Client):
                     raise
             log = settings.home / "service.log"
             # Another command that waited on a service with no worker would wait for ever.
-            service = LocalService(0, int(self._works), log, shared=self._works)
+            service = LocalService(0, int(self._needs_worker), log, shared=self._needs_worker)
             self._own = self._stack.enter_context(service)
         self._own.check()
         return Address(self._own.url, self._own.token)
 
-    def watch(self, id: str, on_change: Callable[[Job], None] = ignore) -> Job:
+    def watch(self, id: str) -> Job:
         """Waits with a progress bar."""
-
-        def tell(job: Job) -> None:
-            bar.follow(job)
-            on_change(job)
-
+        since = time.monotonic()
         self._say_what_is_ahead(id)
-        with Bar(self._warnings) as bar:
-            return self.wait(id, tell)
+        with ProgressBar(self._warnings) as bar:
+            job = self.wait(id, bar.follow)
+        queued = ((job.started_at or job.created_at) - job.created_at).total_seconds()
+        self.queued_seconds += min(queued, time.monotonic() - since)
+        return job
 
     def _say_what_is_ahead(self, id: str) -> None:
         """It may be a job that nobody expects, left by a command that was killed."""
@@ -114,21 +114,6 @@ class Session(Client):
         except KeyboardInterrupt:
             self._leave(id, again)
 
-    @contextmanager
-    def discarded_if_interrupted(self, id: str) -> Iterator[None]:
-        try:
-            yield
-        except KeyboardInterrupt:
-            self.connection.retry_seconds = _FIRST_ANSWER_SECONDS
-            fate = f"The trial, job {id}, is still there. See `cdlgan jobs show {id}`."
-            with suppress(CdlganError, KeyboardInterrupt):
-                with suppress(Refused):
-                    self.cancel(id)
-                self.delete_job(id)
-                fate = "The trial was stopped and deleted. Training had not begun."
-            output.say(fate)
-            raise typer.Exit(INTERRUPTED) from None
-
     def follow_study(self, id: str) -> Study:
         try:
             runs = self.study(id).jobs
@@ -136,7 +121,7 @@ class Session(Client):
                 if not self._own:
                     output.say(self.job(queued[0].id).waiting or "Started.")
                 self._say_what_is_ahead(queued[0].id)
-            with Bar() as bar:
+            with ProgressBar() as bar:
                 return self.wait_for_study(id, bar.follow_study)
         except KeyboardInterrupt:
             self._leave_study(id)
@@ -150,21 +135,23 @@ class Session(Client):
                 for status in UNDER_WAY:
                     for job in list(self.jobs(study=id, status=status)):
                         with suppress(Refused):
-                            self._put_aside(job) if status == "running" else self.pause(job.id)
+                            self._pause_or_cancel(job) if status == "running" else self.pause(
+                                job.id
+                            )
                 fate = f"Study {id} is paused. Go on with `cdlgan study resume {id} --wait`."
         output.say(fate)
         raise typer.Exit(INTERRUPTED)
 
     def send(self, name: str, upload: Upload, options: ImportOptions) -> Dataset:
         try:
-            with Bar() as bar:
+            with ProgressBar() as bar:
                 return self.upload(name, upload, options, bar.transfer)
         except KeyboardInterrupt:
             output.say("The upload was stopped. The service keeps no part of an unfinished one.")
             raise
 
     def fetch(self, id: str, name: str, to: Path) -> Path:
-        with Bar() as bar:
+        with ProgressBar() as bar:
             return self.download(id, name, to, bar.transfer)
 
     def _leave(self, id: str, again: str | None) -> NoReturn:
@@ -173,7 +160,7 @@ class Session(Client):
         with suppress(CdlganError, KeyboardInterrupt):
             job = self.job(id)
             if self._own and job.status in UNDER_WAY:
-                job = self._put_aside(job)
+                job = self._pause_or_cancel(job)
             if job.status in UNDER_WAY:
                 fate = (
                     f"Job {id} is still {job.status}. Follow it with `cdlgan jobs wait {id}`, "
@@ -187,7 +174,7 @@ class Session(Client):
         output.say(fate)
         raise typer.Exit(INTERRUPTED)
 
-    def _put_aside(self, job: Job) -> Job:
+    def _pause_or_cancel(self, job: Job) -> Job:
         """The worker ends with this command. Left queued, the job would hold up the next one."""
         if job.kind != "train":
             return self.cancel(job.id)

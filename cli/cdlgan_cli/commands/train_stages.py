@@ -1,0 +1,164 @@
+"""From pictures to a model, for `cdlgan train`. Each stage first looks for its own earlier work."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from cdlgan.errors import CdlganError
+from cdlgan.formats.checkpoint import MODEL_FILE
+from cdlgan.formats.files import write_whole
+from cdlgan.specs.imports import ImportOptions
+from cdlgan.specs.names import DatasetReference, stored_name
+from cdlgan_api.schemas import Dataset, Job
+from cdlgan_cli.client.uploads import Upload
+from cdlgan_cli.commands.session import Session
+from cdlgan_cli.display import output
+from cdlgan_cli.display.summaries import say_import_notes, summary_of
+from cdlgan_cli.errors import Refused, unless_missing
+
+Request = Mapping[str, Any]
+
+_GRID_FILE = "samples.png"
+# For what follows the run's own time: publishing it, the download, and stopping the servers.
+_ENDING_SECONDS = 1.5
+
+
+def output_parent(source: Path | None, out: Path | None) -> Path:
+    """A grid saved among the pictures would be trained on by the next run."""
+    parent = out or Path()
+    if source and parent.resolve().is_relative_to(source.resolve()):
+        if out:
+            raise CdlganError(f"--out lies inside {source}. Choose a folder apart from it.")
+        parent = source.resolve().parent
+    # Told now, and not after hours of training.
+    nearest = next(path for path in (parent, *parent.absolute().parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise CdlganError(f"{nearest} is not a folder that can be written. Give --out another.")
+    return parent
+
+
+def dataset_reference(source: str) -> str:
+    try:
+        return TypeAdapter[str](DatasetReference).validate_python(source)
+    except ValidationError:
+        raise CdlganError(f"There is no folder, file or dataset named {source}.") from None
+
+
+def upload_name(path: Path, upload: Upload, options: ImportOptions) -> str:
+    """After the path and its files' state, so that those are not sent again unchanged."""
+    state = hashlib.sha256(f"{upload.fingerprint()}{options.model_dump_json()}".encode())
+    stem = "-".join(re.findall("[a-z0-9]+", Path(os.path.abspath(path)).stem.lower()))  # noqa: PTH100
+    return f"{stem[:40] or 'pictures'}-{state.hexdigest()[:10]}"
+
+
+def check_before_import(session: Session, request: Request) -> None:
+    """The service is asked, since only it knows its plug-ins. The dataset may be yet to come."""
+    try:
+        session.dry_run(request)
+    except Refused as refusal:
+        if {problem.field for problem in refusal.problems} != {"dataset"}:
+            raise
+
+
+@contextmanager
+def ready_dataset(
+    session: Session, reference: str, upload: Upload | None, options: ImportOptions, *, keep: bool
+) -> Iterator[Dataset]:
+    """Imports it if need be. What was imported is deleted on leaving, unless it is to `keep`."""
+    name, added = stored_name(reference), None
+    try:
+        dataset = session.dataset(name)
+    except Refused as refusal:
+        if refusal.status != 404:
+            raise
+        if not upload:
+            raise CdlganError(f"There is no folder or file at {reference}. {refusal}") from None
+        dataset = added = session.send(name, upload, options)
+    if dataset.status == "available":
+        dataset = added = session.import_dataset(name)
+    try:
+        if dataset.status == "importing" and dataset.job:
+            (session.follow if keep else session.watch)(dataset.job)
+            dataset = session.dataset(name)
+            say_import_notes(dataset)
+        output.say(f"Dataset {name}: {dataset.images:,} images at {dataset.resolution} px.")
+        if upload and (copy := _copy_trained_on(session, dataset)):
+            output.say(f"Dataset {copy.name} holds the same pictures, so it is used instead.")
+            if keep:
+                _discard(session, dataset)
+            dataset = copy
+        yield dataset
+    finally:
+        if added and not keep:
+            _discard(session, added)
+
+
+def _discard(session: Session, dataset: Dataset) -> None:
+    """With its import. It may be someone else's, or a job may have come to need it."""
+    with suppress(Refused):
+        session.cancel(str(dataset.job))
+    with suppress(Refused):
+        unless_missing(lambda: session.delete_dataset(dataset.name))
+        session.delete_job(str(dataset.job))
+
+
+def _copy_trained_on(session: Session, new: Dataset) -> Dataset | None:
+    """The dataset with the same pictures that this key last trained on."""
+    if any(session.jobs(kind="train", dataset=new.name)):
+        return None
+    # The hash covers the labels, but not their names.
+    copies = (d for d in session.datasets() if (d.sha256, d.classes) == (new.sha256, new.classes))
+    uses = [
+        (job.created_at, copy)
+        for copy in copies
+        for job in islice(session.jobs(kind="train", owner=session.key.name, dataset=copy.name), 1)
+    ]
+    return max(uses, key=lambda use: use[0])[1] if uses else None
+
+
+def earlier_job(session: Session, request: Request, dataset: Dataset) -> Job | None:
+    for job in session.jobs(kind="train", owner=session.key.name, dataset=dataset.name):
+        if dataset.created_at and job.created_at < dataset.created_at:
+            # The name held other images then.
+            break
+        is_same = {**job.request, "spent_seconds": 0} == {**request, "spent_seconds": 0}
+        if is_same and job.status != "cancelled":
+            return job
+    return None
+
+
+def resume(session: Session, job: Job) -> Job:
+    if job.status == "succeeded":
+        output.say(f"Job {job.id} has done this already. --fresh trains anew.")
+        return job
+    output.say(f"Going on with job {job.id}.")
+    return session.resume(job.id)
+
+
+def start(session: Session, request: Request, elapsed: float | None) -> Job:
+    """`elapsed` is the command's time so far, if that counts towards `max_seconds`."""
+    if elapsed is not None:
+        spent = round(elapsed - session.queued_seconds + _ENDING_SECONDS, 1)
+        request = {**request, "spent_seconds": spent}
+        if spent >= request["max_seconds"]:
+            output.say(f"warning: The time is used up, after {spent:.0f} s. Give a longer --time.")
+    job = session.submit(request)
+    output.say(f"Started job {job.id}: {summary_of(job.spec)}.")
+    return job
+
+
+def finish(session: Session, id: str, parent: Path) -> tuple[Job, dict[str, str]]:
+    """Waits for the job, and saves its files."""
+    with session.handling_interrupt(id, "Run the same command again to go on."):
+        job = session.watch(id)
+        grid, model = (parent / Path(id).name / name for name in (_GRID_FILE, MODEL_FILE))
+        write_whole(grid, session.latest_grid(id))
+        session.fetch(id, MODEL_FILE, model)
+    return job, {"grid": str(grid), "model": str(model)}
