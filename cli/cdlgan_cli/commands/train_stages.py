@@ -15,7 +15,7 @@ from cdlgan.errors import CdlganError
 from cdlgan.formats.checkpoint import MODEL_FILE
 from cdlgan.formats.files import write_whole
 from cdlgan.specs.imports import ImportOptions
-from cdlgan.specs.names import DatasetReference, stored_name
+from cdlgan.specs.names import BUILT_IN_DATASETS, DatasetReference, stored_name
 from cdlgan_api.schemas import Dataset, Job
 from cdlgan_cli.client.uploads import Upload
 from cdlgan_cli.commands.session import Session
@@ -71,7 +71,7 @@ def check_before_import(session: Session, request: Request) -> None:
 def ready_dataset(
     session: Session, reference: str, upload: Upload | None, options: ImportOptions, *, keep: bool
 ) -> Iterator[Dataset]:
-    """Imports it if need be. What was imported is deleted on leaving, unless it is to `keep`."""
+    """Imports it if need be. An upload is deleted on leaving, unless it is to `keep`."""
     name, added = stored_name(reference), None
     try:
         dataset = session.dataset(name)
@@ -81,8 +81,11 @@ def ready_dataset(
         if not upload:
             raise CdlganError(f"There is no folder or file at {reference}. {refusal}") from None
         dataset = added = session.send(name, upload, options)
-    if dataset.status == "available":
-        dataset = added = session.import_dataset(name)
+    if dataset.status == "available" and keep:
+        dataset = session.import_dataset(name)
+    elif dataset.status == "available":
+        outline = BUILT_IN_DATASETS[name].model_dump(include={"images", "resolution"})
+        dataset = dataset.model_copy(update=outline)
     try:
         if dataset.status == "importing" and dataset.job:
             (session.follow if keep else session.watch)(dataset.job)

@@ -17,7 +17,7 @@ export function job(page) {
   const { id } = page;
   const top = ui.heading(id);
   const [state, samples, files, spec] = [h("div.stack"), h("div"), h("div.stack"), h("pre")];
-  const lines = log(id);
+  const [lines, specTitle] = [log(id), h("summary")];
   const stages = h("div", { hidden: true });
   const node = h("div.view", top.node, state, stages);
   let [job, run, uses, seen] = [];
@@ -29,7 +29,7 @@ export function job(page) {
       run?.node ?? samples,
       uses ? h("div.columns", uses.node, filesCard) : filesCard,
       lines.node,
-      h("details.card", h("summary", "Spec"), spec),
+      h("details.card", specTitle, spec),
     );
   }
 
@@ -40,6 +40,7 @@ export function job(page) {
     if (!before) layOut();
     top.show(jobTitle(job), origin(job), buttons(job, page, refresh));
     redraw(state, remarks(job), progress(job));
+    redraw(specTitle, job.provisional ? "Spec (provisional until a worker takes it)" : "Spec");
     redraw(spec, JSON.stringify(job.spec, null, 2));
     if (job.status !== before?.status) refreshOutputs();
   }, 1);

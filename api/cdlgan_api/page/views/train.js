@@ -47,7 +47,7 @@ function requestOf(values) {
 }
 
 function describeDataset({ status, images, resolution, classes }) {
-  if (status === "available") return "Stored on first use, and the sizes are settled then.";
+  if (status === "available") return "Stored on first use.";
   if (status === "importing") return "The job waits for its import, and the sizes are settled then.";
   return `${counted(images, "image")} at ${resolution} px, ${counted(classes.length, "class", "classes")}.`;
 }
