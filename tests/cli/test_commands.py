@@ -219,7 +219,7 @@ jobs list --status queued --kind x --owner x --dataset x --parent x --study x
 jobs logs x; jobs events x; jobs artifacts x --role x; jobs grid x; jobs download {job}
 jobs metrics x --points 5; jobs metrics x --format csv; jobs metrics x --format tensorboard
 study submit study.json; study list --owner x; study show x; study cancel x
-study delete x --force; study table x; study plot x --score x --cells x
+study delete x --force; study table {study}; study plot x --score x --cells x
 datasets add x s3://x/x --resolution 32 --crop 9 --split all --subset 1 --seed 1
 datasets add x s3://x/x --fit pad
 datasets list; datasets show x; datasets preview x; datasets image x 0; datasets delete x --force
@@ -232,8 +232,10 @@ def test_every_route_has_a_command(cdlgan, service, trained, monkeypatch):
     monkeypatch.setattr(httpx.Client, "send", lambda c, r, **k: sent.append(r) or send(c, r, **k))
     Path("spec.json").write_text('{"kind": "train", "dataset": "x"}')
     Path("study.json").write_text('{"base": {"dataset": "x"}}')
-    for line in re.split(r"[;\n]", EVERY_ROUTE.format(job=trained.id).strip()):
+    study = service.call("POST", "/v1/studies", 201, json={"base": WAITING})["id"]
+    for line in re.split(r"[;\n]", EVERY_ROUTE.format(job=trained.id, study=study).strip()):
         cdlgan(*line.split(), ok=None)
+    cdlgan("study", "cancel", study)
     paths = service.call("GET", "/openapi.json")["paths"]
     missed = []
     for path in [path for path in paths if path.startswith("/v1/")]:

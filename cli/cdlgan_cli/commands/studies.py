@@ -133,12 +133,17 @@ def table(
 ) -> None:
     """Print or save the table as Markdown, CSV or JSON."""
     from cdlgan_cli.display import output
+    from cdlgan_cli.display.summaries import has_collapsed
 
     implied = extension(out) if extension(out) in ("md", "csv", "json") else None
     chosen = format or implied or ("json" if as_json else "md")
     with connect() as session:
+        found = session.study(study)
+        for run in found.jobs:
+            if has_collapsed(run.warnings):
+                output.say(f"warning: {run.id} ({run.cell}, seed {run.seed}) has collapsed.")
         if chosen == "json" and not out:
-            return output.json_document(session.study(study).table)
+            return output.json_document(found.table)
         text = session.study_table(study, chosen)
     if out:
         return save(text.encode(), destination(out, f"{study}.{chosen}"), as_json)
