@@ -35,7 +35,7 @@ from tests.service.harness import CDLGAN, TINY, TOKEN, Service, clean_environmen
 T = TypeVar("T")
 
 PARTS = ("job", "pickup", "waits", "exports", "metrics")
-FIELDS = {"model": {"width": 32}, "evaluation": None}
+FIELDS = {"model": {"backbone": "dcgan", "width": 32}, "evaluation": None}
 IN_THE_LIBRARY = """
 import json, sys, cdlgan
 run = cdlgan.train(sys.argv[1], folder=sys.argv[2], quiet=True, **json.loads(sys.argv[3]))
@@ -179,7 +179,12 @@ def waits() -> None:
         )
 
         def stages(dataset: str, width: int, count: int) -> tuple[float, ...]:
-            spec = {**TINY, "dataset": dataset, "model": {"width": width}, "steps": 10**6}
+            spec = {
+                **TINY,
+                "dataset": dataset,
+                "model": {"backbone": "dcgan", "width": width},
+                "steps": 10**6,
+            }
             started, id = time.perf_counter(), client.submit(spec).id
             until_job(client, id, lambda job: job.progress.step)
             first_step, started = time.perf_counter() - started, time.perf_counter()

@@ -1,11 +1,12 @@
 """A study's scores as curves: a thin line for each run, and a thick one for a cell's mean."""
 
 import io
-import statistics
 import textwrap
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from cdlgan_store.jobs.metrics import Points
 
@@ -23,23 +24,28 @@ class Curve(NamedTuple):
     points: Points
 
 
-def _xy(points: Points, score: str, against: Against) -> dict[int, tuple[float, float]]:
-    return {
-        step: (step if against == "steps" else values["train_seconds"], values[score])
+def _rows(points: Points, score: str, against: Against) -> list[tuple[float, float, float]]:
+    """The step, x and y of each point."""
+    return [
+        (step, step if against == "steps" else values["train_seconds"], values[score])
         for step, values in points.items()
         if score in values
-    }
+    ]
 
 
 def mean_curve(curves: Sequence[Curve], score: str, against: Against) -> list[tuple[float, ...]]:
-    """Over the runs that the table counts, at the steps where all of them have a score."""
-    runs = [_xy(run.points, score, against) for run in curves if run.outcome == "succeeded"]
-    runs = [run for run in runs if run]
-    shared = sorted(set.intersection(*map(set, runs))) if runs else []
-    return [
-        tuple(map(statistics.fmean, zip(*(run[step] for run in runs), strict=True)))
-        for step in shared
-    ]
+    """Over the runs that the table counts, at equal shares of their lengths.
+
+    Runs that go by the clock are scored, and end, at different steps.
+    """
+    runs = [_rows(run.points, score, against) for run in curves if run.outcome == "succeeded"]
+    lines = [np.transpose(run) / [[run[-1][0]], [1], [1]] for run in runs if run]
+    if not lines:
+        return []
+    shares = np.unique(np.concatenate([line[0] for line in lines]))
+    shares = shares[shares >= max(line[0, 0] for line in lines)]
+    resampled = [[np.interp(shares, at, x), np.interp(shares, at, y)] for at, x, y in lines]
+    return list(map(tuple, np.mean(resampled, axis=0).T.tolist()))
 
 
 def png(title: str, cells: Mapping[str, Sequence[Curve]], score: str, against: Against) -> bytes:
@@ -55,8 +61,8 @@ def png(title: str, cells: Mapping[str, Sequence[Curve]], score: str, against: A
         for index, (name, curves) in enumerate(cells.items()):
             colour, dashes = f"C{index % _COLOURS}", _DASHES[index // _COLOURS]
             for outcome, points in curves:
-                if pairs := list(_xy(points, score, against).values()):
-                    x, y = zip(*pairs, strict=True)
+                if rows := _rows(points, score, against):
+                    _, x, y = zip(*rows, strict=True)
                     heights += y
                     axes.plot(x, y, color=colour, ls=dashes, lw=0.8, alpha=0.45, marker=".", ms=3)
                     if outcome == "failed":

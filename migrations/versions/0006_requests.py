@@ -7,6 +7,7 @@ revision = "0006"
 down_revision = "0005"
 
 _JSON = sa.JSON(none_as_null=True)
+_NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
 _jobs = sa.table(
     "jobs",
     *map(sa.column, ("id", "kind", "study", "provisional")),
@@ -15,22 +16,25 @@ _jobs = sa.table(
 
 
 def upgrade() -> None:
-    op.add_column("jobs", sa.Column("request", _JSON, nullable=False, server_default="{}"))
-    op.add_column(
-        "jobs", sa.Column("provisional", sa.Boolean(), nullable=False, server_default=sa.false())
-    )
-    op.add_column("jobs", sa.Column("planned_length", _JSON))
-    op.add_column("jobs", sa.Column("plugins", sa.Text(), nullable=False, server_default=""))
-    op.add_column("workers", sa.Column("plugins", _JSON, nullable=False, server_default="{}"))
-    op.add_column("studies", sa.Column("device", sa.Text()))
-    op.alter_column("jobs", "meeting", new_column_name="rendezvous")
-    op.alter_column("jobs", "peer_ending", new_column_name="peer_outcome")
     op.drop_index("ix_jobs_queue", "jobs")
+    # SQLite before 3.35 cannot drop a column, so a batch copies the table.
+    with op.batch_alter_table("jobs", table_kwargs=_NEVER_REUSE_IDS) as jobs:
+        jobs.add_column(sa.Column("request", _JSON, nullable=False, server_default="{}"))
+        jobs.add_column(
+            sa.Column("provisional", sa.Boolean(), nullable=False, server_default=sa.false())
+        )
+        jobs.add_column(sa.Column("planned_length", _JSON))
+        jobs.add_column(sa.Column("plugins", sa.Text(), nullable=False, server_default=""))
+        jobs.alter_column("meeting", new_column_name="rendezvous")
+        jobs.alter_column("peer_ending", new_column_name="peer_outcome")
+        jobs.drop_column("not_before")
+        jobs.drop_column("request_sha256")
+    with op.batch_alter_table("studies", table_kwargs=_NEVER_REUSE_IDS) as studies:
+        studies.add_column(sa.Column("device", sa.Text()))
+        studies.drop_column("request_sha256")
+    op.add_column("workers", sa.Column("plugins", _JSON, nullable=False, server_default="{}"))
     demand = ["device", "nodes", "processes", "light", "plugins"]
     op.create_index("ix_jobs_queue", "jobs", ["status", "blocked", *demand, "priority", "number"])
-    op.drop_column("jobs", "not_before")
-    op.drop_column("jobs", "request_sha256")
-    op.drop_column("studies", "request_sha256")
     op.execute(_jobs.update().values(request=_jobs.c.spec))
     _reopen_auto_augmentation()
     _note_extended_runs()

@@ -61,7 +61,9 @@ def test_a_job_that_hangs(service, start_worker):
 
 def test_a_job_that_runs_out_of_memory(service, start_worker):
     start_worker(prefix=MEMORY_CAP)
-    job = service.wait_for(service.submit(model={"width": 512}, batch_size=4096), "failed")
+    job = service.wait_for(
+        service.submit(model={"backbone": "dcgan", "width": 512}, batch_size=4096), "failed"
+    )
     assert job["attempt"] == 1 and "Out of memory" in job["error"]
 
 
@@ -69,7 +71,7 @@ def test_a_run_that_diverges_fails_at_once_and_keeps_its_checkpoint(service, sta
     start_worker()
     spec = {
         **TINY,
-        "model": {"width": 4, "spectral_norm": False},
+        "model": {"backbone": "dcgan", "width": 4, "spectral_norm": False},
         "optimizer": {"g_lr": 1e-3, "d_lr": 1e5},
         "checkpoint_every": 1,
         "steps": 2000,

@@ -14,7 +14,7 @@ from tests.service.servers import PASSWORD, until
 SCORED = {
     **TINY,
     "dataset": "gaussian-1d",
-    "model": {"width": 8},
+    "model": {"backbone": "mlp", "width": 8},
     "steps": 60,
     "checkpoint_every": 10,
     "keep_checkpoints": 2,

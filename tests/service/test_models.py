@@ -23,7 +23,7 @@ from cdlgan_worker.publisher import Publisher
 from tests.service.harness import TINY, Service
 from tests.service.servers import until
 from tests.service.test_jobs import SCORED
-from tests.service.test_store import Queue
+from tests.store.queue import Queue
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,11 @@ def embedded(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def trained(embedded):
-    spec = {**TINY, "model": {"width": 4, "conditional": True}, "checkpoint_every": 10}
+    spec = {
+        **TINY,
+        "model": {"backbone": "dcgan", "width": 4, "conditional": True},
+        "checkpoint_every": 10,
+    }
     return embedded.wait(embedded.submit(spec))
 
 

@@ -95,6 +95,13 @@ def test_the_service_itself_accepts_the_example_specs(document):
     assert all(validate(StudySpec, given).cells() for given in examples("/v1/studies"))
 
 
+def test_the_schema_takes_requests_and_their_specs(document):
+    request = {"kind": "train", "dataset": "digits", "augment": "auto", "max_seconds": 60}
+    request |= {"model": {"conditional": True}, "optimizer": {"g_lr": 1}, "evaluation": {}}
+    specs = [request, resolve(request).model_dump(mode="json")]
+    assert not faults(document, {"$ref": "#/components/schemas/TrainSpec"}, specs)
+
+
 def test_the_schema_takes_a_methods_options_and_refuses_unknown_ones(document):
     def wrong(options):
         given = {"kind": "train", "dataset": "digits", "options": options}

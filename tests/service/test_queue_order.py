@@ -12,7 +12,7 @@ from cdlgan_store.jobs import lifecycle
 from cdlgan_store.jobs.outcomes import Outcome
 from cdlgan_store.scheduling import fleet
 from tests.service.harness import Service
-from tests.service.test_store import Queue
+from tests.store.queue import Queue
 
 
 @pytest.fixture

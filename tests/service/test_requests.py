@@ -51,8 +51,8 @@ def test_a_wrong_spec_names_the_field_and_queues_nothing(service, change, field,
 
 
 def test_a_body_is_read_whatever_its_content_type(service):
-    typed = "\ufeffkind: train\r\ndataset: digits\r\nmodel: {width: 4}\r\nbatch_size: 8\r\n"
-    typed += "steps: 2e1\r\nevaluation: null\r\n"
+    typed = "\ufeffkind: train\r\ndataset: digits\r\nmodel: {backbone: dcgan, width: 4}\r\n"
+    typed += "batch_size: 8\r\nsteps: 2e1\r\nevaluation: null\r\n"
     headers = {"Content-Type": "application/x-www-form-urlencoded"}
     reply = service.client.post("/v1/jobs", content=typed.encode(), headers=headers)
     assert (
@@ -127,7 +127,7 @@ def test_every_versioned_route_wants_a_key(service):
     assert len(routes) > 20
     for token in (None, "wrong"):
         client = service.client_for(token)
-        for method, path in [*routes, ("get", "/metrics"), ("post", "/v1/form")]:
+        for method, path in [*routes, ("get", "/metrics")]:
             assert client.request(method, re.sub("{.*?}", "0", path)).status_code == 401, path
         assert client.get("/healthz").is_success and client.get("/readyz").is_success
 
@@ -135,7 +135,7 @@ def test_every_versioned_route_wants_a_key(service):
 def test_every_route_refuses_a_parameter_that_it_would_pass_over(service):
     paths = service.call("GET", "/openapi.json")["paths"]
     routes = [(method, path) for path in paths for method in paths[path]]
-    for method, path in [*routes, ("get", "/metrics"), ("post", "/v1/form"), ("post", "/sign-in")]:
+    for method, path in [*routes, ("get", "/metrics"), ("post", "/sign-in")]:
         refusal = service.call(method, re.sub("{.*?}", "0", path) + "?zzz=1", 422)
         assert [error["field"] for error in refusal["errors"]] == ["zzz"], path
     assert "Did you mean 'owner'?" in service.call("GET", "/v1/jobs?ownr=x", 422)["detail"]

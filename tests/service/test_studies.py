@@ -73,7 +73,9 @@ def cells_of(document):
 def test_each_run_is_the_job_that_its_spec_would_give(service):
     study = service.call("POST", "/v1/studies", 201, json=STUDY)
     assert (study["status"], study["runs"]) == ("queued", {"queued": 12})
-    alone = service.job(service.submit(seed=6, model={"width": 8}, options={"cocd_weight": 2}))
+    alone = service.job(
+        service.submit(seed=6, model={"backbone": "dcgan", "width": 8}, options={"cocd_weight": 2})
+    )
     (run,) = [r for r in study["jobs"] if (r["cell"], r["seed"]) == (r"_$\b{$, model.width=8", 6)]
     assert service.job(run["id"])["spec"] == alone["spec"]
     queued = service.items("/v1/jobs", study=study["id"])[::-1]
@@ -90,7 +92,7 @@ def test_each_run_is_the_job_that_its_spec_would_give(service):
         ({"vary": {"resources.processes": [1, 3]}}, "base.batch_size", "processes=3'.*Try 9"),
         ({"vary": {"method": ["cdl"]}}, "variants.=1+1.method", "set by vary"),
         ({"vary": {"model": [{}], "model.width": [4]}}, "vary.model.width", "overlaps"),
-        ({"vary": {"model": {"width": [4]}}}, "vary.model", "dotted path"),
+        ({"vary": {"model": {"backbone": "dcgan", "width": [4]}}}, "vary.model", "dotted path"),
         ({"vary": {"loss": ["hinge", "Hinge"]}}, "vary", "twice"),
         ({"vary": {"seed": [1, 2]}}, "vary.seed", "under seeds"),
         ({"vary": {"steps": list(range(1, 168))}}, "", "1,002 runs"),
@@ -229,6 +231,8 @@ def test_a_mean_curve_is_over_the_runs_that_succeeded():
     ]
     assert mean_curve(curves, "fd", "steps") == [(20, 3)]
     assert mean_curve(curves, "fd", "time") == [(3, 3)]
+    timed = [curve("succeeded", (10, 1, 8), (20, 2, 4)), curve("succeeded", (10, 1, 9), (40, 2, 3))]
+    assert mean_curve(timed, "fd", "steps") == [(15, 7.5), (30, 3.5)]
 
 
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)

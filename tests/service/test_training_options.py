@@ -4,20 +4,21 @@ from itertools import product
 import numpy as np
 
 from cdlgan.formats.dataset import Dataset, DatasetInfo
-from cdlgan.specs import SpecError, TrainSpec, validate
+from cdlgan.specs import SpecError, resolve
 from cdlgan.specs.checks import check_weights_fit
 from tests.service.harness import TINY, Service
 
 
 def test_a_conditional_job_is_fine_tuned_sampled_by_class_and_outlives_its_parent(tmp_path):
-    model = {"width": 4, "conditional": True}
+    model = {"backbone": "dcgan", "width": 4, "conditional": True}
     with Service(tmp_path) as service:
         service.start()
         parent = service.wait(service.submit(model=model, augment=["color"], r1=1))
-        refusal = service.call("POST", "/v1/jobs", 422, json={**TINY, "fine_tune": parent["id"]})
+        other = {**TINY, "model": {"conditional": False}, "fine_tune": parent["id"]}
+        refusal = service.call("POST", "/v1/jobs", 422, json=other)
         assert refusal["errors"][0]["field"] == "model.conditional"
 
-        fields = {"model": model, "augment": ["color"], "r1": 1}
+        fields = {"model": {}, "augment": ["color"], "r1": 1}
         child = service.wait(service.submit(**fields, fine_tune=parent["id"]))
         assert child["result"]["weights_sha256"] != parent["result"]["weights_sha256"]
         service.call("DELETE", f"/v1/jobs/{parent['id']}", 204)
@@ -50,7 +51,9 @@ def test_fine_tuning_is_refused_just_where_the_real_networks_differ():
     ]
     runs = []
     for method, channels, classes in product(methods, (1, 3), ("ab", "abc")):
-        spec = validate(TrainSpec, {**TINY, "model": {"width": 4, "conditional": True}, **method})
+        spec = resolve(
+            {**TINY, "model": {"backbone": "dcgan", "width": 4, "conditional": True}, **method}
+        )
         sizes = {"images": 8, "shard_images": 8, "resolution": 16, "channels": channels}
         info = DatasetInfo(**sizes, classes=list(classes), sha256="0")
         pixels = np.zeros((8, 16, 16, channels), np.uint8)

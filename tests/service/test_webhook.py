@@ -29,7 +29,7 @@ from cdlgan_store.settings import Settings
 from cdlgan_store.store import Store
 from tests.service.harness import Service
 from tests.service.servers import until
-from tests.service.test_store import Queue
+from tests.store.queue import Queue
 
 SECRET = "whsec_" + base64.b64encode(bytes(range(200, 232))).decode()
 TOY = {"kind": "train", "dataset": "gaussian-1d"}

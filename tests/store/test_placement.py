@@ -6,7 +6,7 @@ from itertools import count
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cdlgan_store.scheduling.placement import Demand, Offer, choose, resolve
+from cdlgan_store.scheduling.placement import Demand, Offer, choose, on_best_device
 
 
 def gpus(nodes=1, processes=1):
@@ -21,9 +21,9 @@ def fleet_of(*sizes):
 
 def test_auto_takes_the_best_device_that_could_run_the_job():
     fleet = [Offer("cpu", 4), *fleet_of(1)]
-    assert resolve(Demand("auto", 1, 1, None), fleet).device == "cuda"
-    assert resolve(Demand("auto", 1, 4, None), fleet).device == "cpu"
-    assert resolve(Demand("auto", 1, 5, None), fleet) is None
+    assert on_best_device(Demand("auto", 1, 1, None), fleet).device == "cuda"
+    assert on_best_device(Demand("auto", 1, 4, None), fleet).device == "cpu"
+    assert on_best_device(Demand("auto", 1, 5, None), fleet) is None
     assert choose([(1, Demand("auto", 1, 1, None))], fleet, set(), "cpu") is None
 
 
@@ -50,7 +50,7 @@ def test_a_sick_worker_is_waited_for_but_neither_used_nor_reserved():
 def test_two_workers_that_see_one_gpu_do_not_both_use_it():
     fleet = [Offer(name, 4, ["shared"]) for name in "ab"]
     assert choose([(1, gpus())], fleet, {"shared"}, "b") is None
-    assert resolve(gpus(nodes=2), fleet) is None
+    assert on_best_device(gpus(nodes=2), fleet) is None
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)

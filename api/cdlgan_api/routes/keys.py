@@ -31,7 +31,7 @@ router = APIRouter(tags=["keys"])
 class KeyRequest(Spec):
     """The key to make."""
 
-    name: str = Field(pattern=NAME_PATTERN)
+    name: str = Field(pattern=NAME_PATTERN, examples=["dashboard"])
     """Recorded as the owner of all that the key sends."""
     role: Annotated[Role, Spelled] = "write"
     """`read` sees everything. `write` also adds, and changes its own. `admin` changes anything."""

@@ -52,8 +52,8 @@ def _run(cell: Json, seed: int, job_id: str, job: Job | None) -> schemas.Run:
     run |= {"step": job.progress.get("step", 0), "warnings": job.warnings}
     run["steps"] = job.spec["steps"] or job.progress.get("total")
     # A run that is trained further keeps its place, with what it had at its first length.
-    stages = (each for each in job.stages if each.get("step") == planned["steps"])
-    if stage := next(stages, None):
+    stages = (each for each in job.earlier_results if each.get("step") == planned["steps"])
+    if stage := job.result if outcome == "succeeded" else next(stages, None):
         run |= {**stage, "outcome": "succeeded", "steps": planned["steps"], "error": None}
         if report := stage.get("score_report"):
             name = job.spec["evaluation"]["reference"] or job.spec["dataset"]
@@ -162,8 +162,8 @@ def study_plot(
         for run in study.jobs:
             if run.cell in chosen:
                 points = metrics.thinned(session, run.id, _POINTS_IN_A_CURVE, ["scores"])
-                if run.outcome == "succeeded":
-                    points = {step: values for step, values in points.items() if step <= run.step}
+                if run.outcome == "succeeded" and run.steps:
+                    points = {step: values for step, values in points.items() if step <= run.steps}
                 chosen[run.cell].append(study_plots.Curve(run.outcome, points))
     known = _scores_in([curve for curves in chosen.values() for curve in curves])
     if not known:

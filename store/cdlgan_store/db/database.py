@@ -52,17 +52,21 @@ class Database:
             yield session
 
     @contextmanager
-    def exclusive(self) -> Iterator[Session]:
+    def exclusive(self, *, foreign_keys: bool = True) -> Iterator[Session]:
         """A write that runs alone among its kind. Every change of a job's status is one."""
-        with self._turn, self._transaction() as session:
+        with self._turn, self._transaction(foreign_keys=foreign_keys) as session:
             if not self.is_sqlite:
                 session.execute(select(func.pg_advisory_xact_lock(_QUEUE_LOCK)))
             yield session
 
     @contextmanager
-    def _transaction(self) -> Iterator[Session]:
+    def _transaction(self, *, foreign_keys: bool = True) -> Iterator[Session]:
         self.mind_reserve()
         with self.read() as session, session.begin():
+            if self.is_sqlite and not foreign_keys:
+                # Detached, the connection is closed afterwards rather than used again.
+                session.connection().detach()
+                session.execute(text("PRAGMA foreign_keys = OFF"))
             if self.is_sqlite:
                 # A deferred transaction that reads and then writes fails at once under contention.
                 session.execute(text("BEGIN IMMEDIATE"))

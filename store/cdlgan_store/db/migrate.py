@@ -28,7 +28,8 @@ def migrate(database: Database) -> None:
     from alembic import command
     from alembic.config import Config
 
-    with database.exclusive() as session:
+    # SQLite changes a table by copying it, and dropping the old one must not cascade.
+    with database.exclusive(foreign_keys=False) as session:
         connection = session.connection()
         if not database.is_sqlite:
             connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))

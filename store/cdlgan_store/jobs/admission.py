@@ -72,8 +72,8 @@ def settle(session: Session, job: Job, device: str) -> None:
     sized_for = (study and study.device) or device
     spec = _resolved_training(session, job.request, lambda _: sized_for)
     if job.planned_length:
-        job.planned_length = {"steps": spec.steps, "max_seconds": spec.max_seconds}
-        spec = resumed(spec, job.length)
+        planned, spec = spec.model_dump(include=set(job.length)), resumed(spec, job.length)
+        job.planned_length = planned if planned != job.length else None
     training(session, spec)
     job.spec, job.provisional = spec.model_dump(mode="json"), False
     job.progress = {"total": spec.steps}

@@ -1,123 +1,24 @@
 """The store's own promises, on both databases."""
 
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise, product
-from uuid import uuid4
+from itertools import pairwise
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from sqlalchemy import select, text
+from sqlalchemy import select
 
 from cdlgan.formats.checkpoint import MODEL_FILE
-from cdlgan.formats.dataset import DatasetInfo
 from cdlgan.specs import SpecError
 from cdlgan_store import datasets
-from cdlgan_store.db.migrate import migrate
-from cdlgan_store.db.tables import Artifact, Base, Dataset, Garbage, Job
-from cdlgan_store.errors import Conflict, Forbidden, Invalid, SetupError
-from cdlgan_store.jobs import artifacts, lifecycle, metrics, reports
+from cdlgan_store.db.tables import Artifact, Dataset, Garbage, Job
+from cdlgan_store.errors import Conflict, Forbidden, Invalid
+from cdlgan_store.jobs import artifacts, metrics
 from cdlgan_store.jobs import service as jobs
-from cdlgan_store.jobs.outcomes import Outcome
-from cdlgan_store.keys import FIRST_ADMIN, Caller
+from cdlgan_store.keys import Caller
 from cdlgan_store.scheduling import fleet
-from cdlgan_store.scheduling.placement import Offer
-from tests.service.harness import TINY, Service
-
-INFO = DatasetInfo(images=10, resolution=64, channels=3, sha256="0", shard_images=10)
-
-
-class Queue:
-    def __init__(self, service):
-        self.settings, self.database = service.settings(), service.database()
-        self.add_dataset("digits")
-
-    def add_dataset(self, name, owner="admin", **changes):
-        info = {**INFO.model_dump(), **changes}
-        with self.database.write() as session:
-            session.add(Dataset(name=name, owner=owner, job_id="", info=info, prefix=f"{name}/"))
-
-    def submit(self, spec=TINY, **changes):
-        with self.database.exclusive() as session:
-            return jobs.submit(session, {**spec, **changes}, FIRST_ADMIN, self.settings).id
-
-    def job(self, id):
-        with self.database.read() as session:
-            return jobs.get(session, id)
-
-    def join(self, name, gpus=(), lease_seconds=600):
-        with self.database.write() as session:
-            fleet.renew(session, Offer(name, 2, gpus), name, lease_seconds)
-
-    def claim(self, worker):
-        job = fleet.claim(self.database, worker)
-        return job and job.id
-
-    def end(self, worker, kind="succeeded"):
-        with self.database.exclusive() as session:
-            for lease, job in fleet.held_by(session, worker):
-                fleet.release(session, lease)
-                lifecycle.end_attempt(session, job, Outcome(kind=kind, reason="why"), 2)
-                job.not_before = 0
-            return job.status
-
-    def checkpoint(self, id, step, role="checkpoint"):
-        name = f"checkpoint-{step}" if role == "checkpoint" else MODEL_FILE
-        columns = {"role": role, "step": step, "best": False, "size": 1, "sha256": ""}
-        with self.database.write() as session:
-            artifact = Artifact(job_id=id, name=name, key=uuid4().hex, **columns)
-            artifacts.register(session, jobs.get(session, id), artifact)
-
-    def change(self, action, name, *more):
-        with self.database.exclusive() as session:
-            action(session, name, FIRST_ADMIN, *more)
-
-    def begin(self, id, step=0):
-        with self.database.write() as session:
-            reports.begin(session, jobs.get(session, id), step)
-
-    def finish(self, id, step):
-        """As the trainer does: before the score, and after it."""
-        for role in ("checkpoint", "model") * 2:
-            self.checkpoint(id, step, role)
-        with self.database.exclusive() as session:
-            ending = Outcome(kind="succeeded", result={"step": step, "scores": {"fd": step}})
-            lifecycle.end_attempt(session, jobs.get(session, id), ending, 2)
-
-    def steps(self, id, role="checkpoint"):
-        with self.database.read() as session:
-            return {a.name: a.step for a in session.scalars(artifacts.newest_first(id, role))}
-
-
-@pytest.fixture
-def service(backend, tmp_path):
-    with Service(tmp_path, backend, max_sample_bytes=100 * 64 * 64 * 3) as service:
-        yield service
-
-
-@pytest.fixture
-def queue(service):
-    queue = Queue(service)
-    yield queue
-    queue.database.engine.dispose()
-
-
-def test_servers_that_start_together_migrate_to_the_models(service):
-    # On Postgres they are as if on different machines, with no folder in common.
-    homes = [service.folder / str(n) if service.servers else service.home for n in range(3)]
-    processes = [service.spawn("migrate", CDLGAN_HOME=str(home)) for home in homes]
-    assert [process.wait() for process in processes] == [0, 0, 0], service.logs()
-    with service.database().engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
-
-
-def test_a_database_from_a_newer_version_is_refused(queue):
-    with queue.database.write() as session:
-        session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
-    with pytest.raises(SetupError, match="newer"):
-        migrate(queue.database)
+from tests.service.harness import TINY
+from tests.store.queue import INFO
 
 
 def test_racing_workers_claim_each_job_once(queue, service):
@@ -223,7 +124,7 @@ def test_every_finished_stage_keeps_its_model_checkpoint_and_scores(queue):
     queue.finish(id, 20)
     # To more steps, back to as many as it has run, and on again.
     for steps in (40, 20, 40):
-        queue.change(jobs.resume, id, queue.settings, steps)
+        queue.change(jobs.resume, id, queue.settings, {"steps": steps})
         queue.begin(id, 20)
         assert MODEL_FILE in queue.steps(id, "model")
         if steps == 20:
@@ -231,7 +132,7 @@ def test_every_finished_stage_keeps_its_model_checkpoint_and_scores(queue):
         else:
             queue.change(jobs.pause, id)
     queue.finish(id, 40)
-    queue.change(jobs.resume, id, queue.settings, 100)
+    queue.change(jobs.resume, id, queue.settings, {"steps": 100})
     for step in (50, 60, 70):
         queue.checkpoint(id, step)
     assert [artifact.step for artifact in chosen()] == [70, 70]
@@ -245,6 +146,16 @@ def test_every_finished_stage_keeps_its_model_checkpoint_and_scores(queue):
     assert queue.steps(id, "model") == {MODEL_FILE: 40, "generator-00000020.safetensors": 20}
     with queue.database.read() as session:
         assert not session.scalar(select(Garbage).where(Garbage.path.in_(select(Artifact.key))))
+
+
+def test_the_best_checkpoint_of_a_stage_outlives_a_better_one(queue):
+    id = queue.submit(keep_checkpoints=2)
+    queue.checkpoint(id, 5, best=True)
+    queue.finish(id, 20, best_step=5)
+    queue.change(jobs.resume, id, queue.settings, {"steps": 100})
+    for step in (30, 40, 50, 60):
+        queue.checkpoint(id, step, best=step <= 40)
+    assert list(queue.steps(id).values()) == [60, 50, 40, 20, 5]
 
 
 def test_a_checkpoint_is_kept_while_a_job_names_it(queue):
@@ -267,7 +178,7 @@ def test_a_checkpoint_is_kept_while_a_job_names_it(queue):
 @pytest.mark.parametrize("name", ["photos", "real"])
 def test_a_run_goes_on_only_with_the_pictures_that_it_began_with(queue, name):
     def resume():
-        queue.change(jobs.resume, id, queue.settings, 40)
+        queue.change(jobs.resume, id, queue.settings, {"steps": 40})
 
     def holds(info):
         with queue.database.write() as session:
@@ -296,24 +207,14 @@ def test_a_run_goes_on_only_with_the_pictures_that_it_began_with(queue, name):
         queue.begin(each, 20)
 
 
-def test_an_upgrade_recovers_what_a_run_was_scored_against(queue):
-    queue.add_dataset("real", channels=1, classes=["a", "b"])
-    ids = [queue.submit(evaluation={"reference": name}) for name in ("real", "stacked:real")]
-    with queue.database.write() as session:
-        for id, sha256 in product(ids, ("first", "last")):
-            data = {"report": {"reference_sha256": sha256}}
-            lifecycle.add_event(session, jobs.get(session, id), "scored", data)
-        session.flush()
-        for column in ("earlier_results", "deleted_dataset", "reference_sha256"):
-            session.execute(text(f"ALTER TABLE jobs DROP COLUMN {column}"))
-        session.execute(text("UPDATE alembic_version SET version_num = '0004'"))
-    migrate(queue.database)
-    upgraded = [queue.job(id) for id in ids]
-    assert [(job.reference_sha256, job.stages) for job in upgraded] == [("last", []), (None, [])]
-
-
 def test_fine_tuning_that_cannot_work_is_refused_though_the_parents_dataset_is_gone(queue):
-    model = {"width": 4, "conditional": True, "spectral_norm": False, "d_gain": 1}
+    model = {
+        "backbone": "dcgan",
+        "width": 4,
+        "conditional": True,
+        "spectral_norm": False,
+        "d_gain": 1,
+    }
     pets = {"classes": ["cat", "dog"]}
     queue.add_dataset("pets", **pets)
     id = queue.submit(dataset="pets", model=model)
