@@ -10,7 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from cdlgan.specs import SpecError
+from cdlgan.specs import CdlganError, SpecError
 from cdlgan_api.schemas import Reply
 from cdlgan_store.db.database import DATABASE_AWAY, is_full
 from cdlgan_store.errors import ServiceError, brief
@@ -84,6 +84,8 @@ async def _answer(request: Request, error: Exception) -> Response:
             )
         case SpecError():
             return _invalid(list(error.problems))
+        case CdlganError():  # Such as a stored job's plug-in, which has been removed since.
+            return problem(409, str(error))
         case RequestValidationError():
             return _invalid([(".".join(map(str, e["loc"][1:])), e["msg"]) for e in error.errors()])
         case HTTPException():
@@ -108,6 +110,6 @@ async def _answer(request: Request, error: Exception) -> Response:
 
 
 def answer_errors(app: FastAPI) -> None:
-    expected = (ServiceError, SpecError, RequestValidationError, HTTPException, ClientDisconnect)
+    expected = (CdlganError, RequestValidationError, HTTPException, ClientDisconnect)
     for kind in (*expected, StorageError, OSError, *DATABASE_AWAY, Exception):
         app.add_exception_handler(kind, _answer)

@@ -42,16 +42,16 @@ class LeaseWatch:
 
     def __init__(self) -> None:
         self._looked_at: float | None = None
-        self._patient_until = 0.0
+        self._grace_until = 0.0
 
     def requeue(self, store: Store) -> None:
         lease_seconds = store.settings.lease_seconds
         with store.database.read() as session:
             moment = now(session)
         if self._looked_at and moment - self._looked_at > lease_seconds / 2:
-            self._patient_until = moment + lease_seconds
+            self._grace_until = moment + lease_seconds
         self._looked_at = moment
-        if moment < self._patient_until:
+        if moment < self._grace_until:
             return
         # As of that moment, since a sleep may begin on this very line.
         for name in fleet.dismiss_lost(store.database, store.settings.max_failures, moment):

@@ -175,7 +175,7 @@ class Counts(Reply):
     deleted: int = 0
     """Their jobs are gone."""
     extended: int = 0
-    """Given another total before they had finished the cell's."""
+    """Given another length before they had finished the cell's."""
 
 
 class Row(Reply):

@@ -37,7 +37,7 @@ class DatasetUpload:
             raise UnsupportedBody("Send the file itself, not a form: `curl -T FILE -X POST URL`.")
         limit = self.store.settings.max_upload_bytes
         transfer.check_size(int(request.headers.get("content-length", 0)), limit)
-        if earlier := await run_in_threadpool(self._announce):
+        if earlier := await run_in_threadpool(self._prepare):
             return earlier
         try:
             key = garbage.upload_key(self.job_id)
@@ -57,7 +57,7 @@ class DatasetUpload:
         jobs.check_room(session, self.store.settings)
         return None
 
-    def _announce(self) -> Job | None:
+    def _prepare(self) -> Job | None:
         with self.store.database.write() as session:
             garbage.discard(session, garbage.upload_prefix(self.job_id), _ABANDONED_SECONDS)
             return self._check(session)
@@ -73,4 +73,4 @@ class DatasetUpload:
 
     def _discard_unless_queued(self) -> None:
         with self.store.database.write() as session:
-            garbage.hasten(session, garbage.upload_prefix(self.job_id))
+            garbage.make_due(session, garbage.upload_prefix(self.job_id))

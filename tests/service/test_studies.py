@@ -220,6 +220,11 @@ def test_only_its_owner_or_an_admin_changes_a_study(service):
     assert service.items("/v1/jobs", owner="ann") == []
 
 
+def test_a_value_that_is_left_to_the_resolver_names_its_cell_as_it_was_given():
+    cells = cells_of({"base": TINY, "vary": {"augment": ["Auto", []]}})
+    assert [cell.place.name for cell in cells] == ["augment=auto", "augment=[]"]
+
+
 def test_a_mean_curve_is_over_the_runs_that_succeeded():
     def curve(outcome, *points):
         return Curve(outcome, {step: {"fd": y, "train_seconds": t} for step, t, y in points})

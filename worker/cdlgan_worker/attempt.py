@@ -50,7 +50,7 @@ class Rendezvous(BaseModel):
     model: str | None
 
 
-class Over(Exception):
+class EndedEarly(Exception):
     """The attempt ends here, before its ranks have said so."""
 
     def __init__(self, outcome: Outcome) -> None:
@@ -145,8 +145,8 @@ class Attempt(threading.Thread):
                 info = DatasetInfo.model_validate_json((folder / INFO_FILE).read_bytes())
                 self._imported = info, upload_folder(self._link, folder, prefix)
             return outcome
-        except Over as over:
-            return over.outcome
+        except EndedEarly as ended:
+            return ended.outcome
         except Fenced:
             self._link.cut.set()
             return Outcome(kind="crashed", reason="The worker lost its lease on the job.")
@@ -240,8 +240,8 @@ class Attempt(threading.Thread):
         )
         try:
             outcome = self._watch(ranks, plan)
-        except Over as over:
-            outcome = over.outcome
+        except EndedEarly as ended:
+            outcome = ended.outcome
         ranks.kill()
         # Whatever the outcome, a checkpoint that was written is worth keeping.
         while self._publisher.has_files:
@@ -278,7 +278,7 @@ class Attempt(threading.Thread):
         """Whether the ranks should stop at a checkpoint. With none to take, the attempt is over."""
         wanted = self._handing_back or (self._leads and self._job.pause_requested)
         if wanted and not can_checkpoint:
-            raise Over(Outcome(kind="stopped", reason="Handed back."))
+            raise EndedEarly(Outcome(kind="stopped", reason="Handed back."))
         return wanted
 
     def _wait(self) -> None:

@@ -14,7 +14,7 @@ from typing import Annotated, Any, NamedTuple, Self
 from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
 from cdlgan.errors import Problem, SpecError
-from cdlgan.specs.base import Seed, Spec, merge, refuse
+from cdlgan.specs.base import Seed, Spec, merge, plain_spelling, refuse
 from cdlgan.specs.resolver import resolve_training
 from cdlgan.specs.text import MAX_DEPTH
 from cdlgan.specs.train import TrainSpec
@@ -161,6 +161,9 @@ def _respelled(given: Any, resolved: Any) -> Any:
     """As much of the resolved value as was given, so that `CDL` and `cdl` are one cell."""
     if isinstance(given, Mapping) and isinstance(resolved, Mapping):
         return {name: _respelled(value, resolved.get(name)) for name, value in given.items()}
+    if given is None or plain_spelling(given) == "auto":
+        # What these become depends on the dataset and the hardware, which are not known yet.
+        return plain_spelling(given)
     return resolved
 
 

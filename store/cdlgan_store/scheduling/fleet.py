@@ -52,7 +52,14 @@ def live_workers() -> Select[Worker]:
 def offers(session: Session) -> list[Offer]:
     workers = session.scalars(live_workers().filter_by(draining=False))
     return [
-        Offer(worker.id, worker.cores, worker.gpus, worker.mps, complaint(worker), worker.plugins)
+        Offer(
+            worker.id,
+            worker.cores,
+            worker.gpus,
+            worker.mps,
+            complaint(worker),
+            worker.plugins,
+        )
         for worker in workers
     ]
 

@@ -44,7 +44,7 @@ def discard_unregistered(store: Store, key: str) -> None:
             discard(session, key)
 
 
-def hasten(session: Session, path: str) -> None:
+def make_due(session: Session, path: str) -> None:
     session.execute(update(Garbage).where(Garbage.path == path).values(due_at=NOW))
 
 
