@@ -331,7 +331,7 @@ def test_a_call_whose_reply_is_lost_is_done_once(service, client, tmp_path):
 
 
 def test_lists_go_past_their_first_page(cdlgan, client):
-    ids = [client.submit({**WAITING, "dataset": "gaussian-1d"}).id for _ in range(55)]
+    ids = [client.submit({**WAITING, "dataset": "gaussian-1d", "model": {}}).id for _ in range(55)]
     listed = cdlgan("jobs", "list", "--kind=train", "--dataset=gaussian-1d", "--limit=0", "--json")
     assert [job["id"] for job in listed.json] == ids[::-1]
     with pytest.raises(Refused) as refusal:
