@@ -99,4 +99,6 @@ def train(
         output.fields(
             {"job": job.id, "steps": job.progress.step, "scores": scores_of(job), **files}
         )
+    if seconds and job.progress.step == 1 != request.get("steps"):
+        output.say("warning: Starting and scoring left time for one step. Give a longer --time.")
     return say_warnings(job)

@@ -150,8 +150,6 @@ def start(session: Session, request: Request, elapsed: float | None) -> Job:
     if elapsed is not None:
         spent = round(elapsed - session.queued_seconds + _ENDING_SECONDS, 1)
         request = {**request, "spent_seconds": spent}
-        if spent >= request["max_seconds"]:
-            output.say(f"warning: The time is used up, after {spent:.0f} s. Give a longer --time.")
     job = session.submit(request)
     output.say(f"Started job {job.id}: {summary_of(job.spec)}.")
     return job
