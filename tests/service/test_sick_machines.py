@@ -56,7 +56,7 @@ def test_a_worker_with_too_little_disk_waits_for_room(tmp_path):
         service.start(workers=0)
         disk.fill()
         first, second = (
-            service.submit(model={"backbone": "dcgan", "width": 128}, steps=1),
+            service.submit(model={"backbone": "dcgan", "width": 192}, steps=1),
             service.submit(steps=1),
         )
         service.start_worker(prefix=disk.prefix)
