@@ -6,22 +6,15 @@ import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
 
 import pytest
-from alembic import command
-from alembic.autogenerate import compare_metadata
-from alembic.config import Config
-from alembic.migration import MigrationContext
-from sqlalchemy import MetaData, select, update
+from sqlalchemy import select, update
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from cdlgan_api import webhook
-from cdlgan_store.db.database import Database
-from cdlgan_store.db.migrate import MIGRATIONS
-from cdlgan_store.db.tables import NOW, Base, Delivery, Job
+from cdlgan_store.db.tables import NOW, Delivery, Job
 from cdlgan_store.errors import SetupError
-from cdlgan_store.jobs import metrics, outbox
+from cdlgan_store.jobs import outbox
 from cdlgan_store.jobs import service as jobs
 from cdlgan_store.keys import FIRST_ADMIN
 from cdlgan_store.scheduling import fleet
@@ -241,41 +234,3 @@ def test_bad_settings_are_named_but_not_shown(url, secret, named, monkeypatch):
     with pytest.raises(SetupError, match=f"CDLGAN_WEBHOOK_{named}") as refusal:
         Settings.load()
     assert "hidden" not in str(refusal.value)
-
-
-def test_a_filled_database_of_the_first_schema_is_upgraded(service, receiver):
-    settings = service.settings()
-    settings.home.mkdir()
-    old = Database(settings.database, 600)
-    with old.exclusive() as session:
-        config = Config(attributes={"connection": session.connection()})
-        config.set_main_option("script_location", str(MIGRATIONS))
-        command.upgrade(config, "0001")
-        id = jobs.submit(session, TOY, FIRST_ADMIN, settings).id
-        first = MetaData()
-        first.reflect(session.connection(), only=lambda name, _: name != "alembic_version")
-        point = {"series": "losses", "step": 10, "ordinal": 0, "values": {"d_loss": 0.5}}
-        session.execute(first.tables["metric_points"].insert(), {"job_id": id, **point})
-
-    def rows():
-        with old.engine.connect() as connection:
-            return {
-                name: connection.execute(at.select()).all() for name, at in first.tables.items()
-            }
-
-    before = rows()
-    assert "deliveries" not in before and len(before["jobs"]) == 2
-
-    queue = SimpleNamespace(settings=settings, database=service.database())
-    assert rows() == before
-    with queue.database.exclusive() as session:
-        assert (
-            compare_metadata(MigrationContext.configure(session.connection()), Base.metadata) == []
-        )
-        created = jobs.get(session, id).created_at
-        assert metrics.page(session, id, -1, 9) == [(10, created, {"d_loss": 0.5})]
-        jobs.cancel(session, id, FIRST_ADMIN)
-    deliver(queue)
-    assert [message["data"]["id"] for message in receiver.messages().values()] == [id]
-    for database in (old, queue.database):
-        database.engine.dispose()

@@ -12,6 +12,7 @@ from cdlgan_store.db.database import Database
 from cdlgan_store.db.migrate import MIGRATIONS, migrate
 from cdlgan_store.db.tables import Base, Job, JobEvent
 from cdlgan_store.errors import Conflict, SetupError
+from cdlgan_store.jobs import metrics
 from cdlgan_store.jobs import service as jobs
 from cdlgan_store.keys import FIRST_ADMIN
 from tests.service.harness import TINY
@@ -34,14 +35,14 @@ def test_a_database_from_a_newer_version_is_refused(queue):
         migrate(queue.database)
 
 
-def write_released(service, jobs, **others):
-    """Rows under the released schema. A column that is left out and may not be null is empty."""
+def write_old_rows(service, jobs, **others):
+    """Rows under the first schema. A column that is left out and may not be null is empty."""
     service.home.mkdir(exist_ok=True)
     database = Database(service.settings().database, 30)
     with database.exclusive() as session:
         config = Config(attributes={"connection": session.connection()})
         config.set_main_option("script_location", str(MIGRATIONS))
-        command.upgrade(config, "0003")
+        command.upgrade(config, "0001")
         (schema := MetaData()).reflect(session.connection())
         for name, rows in {"jobs": jobs, **others}.items():
             table = schema.tables[name]
@@ -77,7 +78,8 @@ def test_an_upgrade_keeps_jobs_whole(service):
         for sha256 in ("first", "last")
     ]
     study = {"id": "s", "cells": [{"steps": 20, "jobs": ["longer", "as-sent", "deleted"]}]}
-    write_released(service, rows, events=events, studies=[study])
+    point = {"job_id": "longer", "series": "losses", "step": 10, "values": {"d_loss": 0.5}}
+    write_old_rows(service, rows, events=events, studies=[study], metric_points=[point])
 
     queue = Queue(service)
     assert [queue.job(row["id"]).request for row in rows] == [row["spec"] for row in rows]
@@ -85,6 +87,8 @@ def test_an_upgrade_keeps_jobs_whole(service):
     assert queue.job("longer").planned_length == {"steps": 20, "max_seconds": None}
     assert queue.job("as-sent").planned_length is None
     with queue.database.exclusive() as session:
+        created = jobs.get(session, "longer").created_at
+        assert metrics.page(session, "longer", -1, 9) == [(10, created, {"d_loss": 0.5})]
         assert jobs.submit(session, TINY, FIRST_ADMIN, queue.settings, "k").id == "keyed"
         with pytest.raises(Conflict, match="another spec"):
             jobs.submit(session, {**TINY, "seed": 1}, FIRST_ADMIN, queue.settings, "k")
