@@ -132,6 +132,18 @@ def parquet(files, labels=None, names=None, columns=("image", "label")):
     return buffer.getvalue()
 
 
+def tiff(values, **options):
+    import tifffile
+
+    buffer = io.BytesIO()
+    tifffile.imwrite(buffer, values, **options)
+    return buffer.getvalue()
+
+
+def noted(dataset, words):
+    return any(words in note for note in dataset.info.notes)
+
+
 def names_in(folder):
     return sorted(path.name for path in folder.iterdir())
 

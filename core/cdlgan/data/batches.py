@@ -1,6 +1,7 @@
 """The units of work that decoder processes are given, and what they give back."""
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -12,8 +13,9 @@ from cdlgan.data import limits
 from cdlgan.data.archives.entries import THE_FILE, FileEntry, Reader, open_reader, row_name
 from cdlgan.data.conventions import file_names
 from cdlgan.data.images import decoding
-from cdlgan.data.images.colours import scaled
 from cdlgan.data.images.framing import Framing
+from cdlgan.data.images.levels import Observations, ScaleUnknown, scaled
+from cdlgan.data.images.tiffs import Page
 from cdlgan.data.limits import Unreadable
 from cdlgan.formats.digests import fewest_channels
 
@@ -32,7 +34,11 @@ class Decoded:
     digests: bytearray = field(default_factory=bytearray)
     channels: bytearray = field(default_factory=bytearray)
     places: list[tuple[str, ...]] = field(default_factory=list)
+    blank: bytearray = field(default_factory=bytearray)
     skipped: list[tuple[str, str]] = field(default_factory=list)
+    postponed: list[tuple[FileEntry, tuple[str, ...]]] = field(default_factory=list)
+    """Files that wait for the dataset's scale."""
+    seen: Observations = field(default_factory=Observations)
 
     def add(self, pixels: Any, place: tuple[str, ...]) -> None:
         data, channels = fewest_channels(pixels)
@@ -41,6 +47,7 @@ class Decoded:
         self.digests += digest
         self.channels.append(channels)
         self.places.append(place)
+        self.blank.append(data.startswith(memoryview(data)[channels:]))
 
 
 @dataclass(frozen=True)
@@ -62,34 +69,43 @@ class FileBatch:
             yield entry.name, replace(self, entries=[entry], places=[place])
 
     def sides(self, framing: Framing) -> Counter[int]:
-        def side(data: bytes, suffix: str) -> int:
+        def side(data: decoding.Source, suffix: str) -> int:
             return framing.side(*decoding.measure(data, suffix))
 
-        return Counter(found for found, _ in self._each(side, skipped=[]))
+        return Counter(found for found, _ in self._each(side, Decoded()))
 
     def decode(self, framing: Framing) -> Decoded:
-        def pixels_of(data: bytes, suffix: str) -> Any:
-            return decoding.decode(data, suffix, framing)
+        def pixels_of(data: decoding.Source, suffix: str) -> Any:
+            return decoding.decode(data, suffix, framing, decoded.seen)
 
         decoded = Decoded()
-        for pixels, place in self._each(pixels_of, decoded.skipped):
+        for pixels, place in self._each(pixels_of, decoded):
             decoded.add(pixels, place)
         return decoded
 
     def _each(
-        self, use: Callable[[bytes, str], T], skipped: list[tuple[str, str]]
+        self, use: Callable[[decoding.Source, str], T], decoded: Decoded
     ) -> Iterator[tuple[T, tuple[str, ...]]]:
-        with open_reader() as reader, decoding.pillow_limits():
+        with open_reader() as reader, decoding.decoder_settings():
             for entry, place in zip(self.entries, self.places, strict=True):
                 suffix, data = file_names.suffix_of(entry.name), b""
                 try:
-                    data = _content(reader, entry, suffix)
-                    yield use(data, suffix), place
+                    if entry.page:
+                        yield use(Page(entry.path, *entry.page), suffix), place
+                        continue
+                    try:
+                        data = _content(reader, entry, suffix)
+                        yield use(data, suffix), place
+                    except decoding.NotAPicture:
+                        decoding.refuse_medical(entry.name, data or reader.head(entry))
+                        raise
+                except ScaleUnknown:
+                    decoded.postponed.append((entry, place))
                 except MemoryError:
-                    skipped.append((entry.name, "too large for this machine's memory"))
+                    decoded.skipped.append((entry.name, "too large for this machine's memory"))
                 except Unreadable as error:
                     if self.all_pictures or _would_be_missed(entry, suffix, data, error):
-                        skipped.append((entry.name, str(error)))
+                        decoded.skipped.append((entry.name, str(error)))
 
 
 def _content(reader: Reader, entry: FileEntry, suffix: str) -> bytes:
@@ -108,7 +124,7 @@ def _content(reader: Reader, entry: FileEntry, suffix: str) -> bytes:
 
 def _would_be_missed(entry: FileEntry, suffix: str, data: bytes, error: Unreadable) -> bool:
     """Captions and other files that never were pictures are passed over in silence."""
-    if suffix in file_names.VISUAL or entry.name == THE_FILE:
+    if suffix in file_names.VISUAL or entry.name == THE_FILE or entry.page:
         return True
     if suffix in file_names.DOCUMENTS:
         return False
@@ -139,11 +155,10 @@ class StoredArray:
 @dataclass(frozen=True)
 class ArrayBatch:
     array: StoredArray
-    shape: tuple[int, int, int, int]
+    shape: tuple[int, ...]
     """Four dimensions, in the array's own order."""
-    axes: tuple[int, int, int, int]
+    axes: tuple[int, ...]
     """From that order to N × H × W × C."""
-    span: tuple[float, float] = (0, 255)
     start: int = 0
     places: list[tuple[str, ...]] = field(default_factory=list)
 
@@ -152,7 +167,16 @@ class ArrayBatch:
 
     @property
     def size(self) -> int:
-        return len(self) * int(np.prod(self.shape[1:])) * self.array.dtype.itemsize
+        return len(self) * self.image_bytes
+
+    @property
+    def rows(self) -> int:
+        """Of the whole array."""
+        return self.shape[self.axes[0]]
+
+    @property
+    def image_bytes(self) -> int:
+        return math.prod(self.shape) // self.rows * self.array.dtype.itemsize
 
     @property
     def width_and_height(self) -> tuple[int, int]:
@@ -169,18 +193,17 @@ class ArrayBatch:
             return Counter()
 
     def decode(self, framing: Framing) -> Decoded:
-        rows = self.array.open()
-        if len(rows) != self.shape[0]:
-            rows = rows[None]
-        rows = rows[self.start : self.start + len(self)]
-        rows = rows.reshape(-1, *self.shape[1:]).transpose(self.axes)
+        # Only axes of length 1 are added, or one axis is parted, so this copies nothing.
+        images = self.array.open().reshape(self.shape).transpose(self.axes)
+        rows = images[self.start : self.start + len(self)]
         if rows.dtype != np.uint8:
-            rows = scaled(rows, *self.span)
+            span = None if rows.dtype == bool else framing.scale.span(rows.dtype)
+            rows = scaled(rows, *span or (0, 1))
         decoded = Decoded()
         try:
-            with decoding.pillow_limits():
+            with decoding.decoder_settings():
                 for pixels, place in zip(rows, self.places, strict=True):
-                    decoded.add(decoding.framed(pixels, framing), place)
+                    decoded.add(decoding.framed(pixels, framing, decoded.seen), place)
         except Unreadable as error:
             return Decoded(skipped=[(name, str(error)) for name, _ in self.singly()])
         return decoded

@@ -14,7 +14,7 @@ from cdlgan.data.importer import import_dataset
 from cdlgan.data.temporary_files import temporary_folder
 from cdlgan.data.writer import publishing, refuse_to_overwrite
 from cdlgan.errors import DatasetError
-from cdlgan.formats.dataset import DatasetInfo
+from cdlgan.formats.dataset import Dataset, DatasetInfo
 from cdlgan.formats.digests import shape_hash
 from cdlgan.formats.events import EventSink, ignore
 from cdlgan.specs.base import suggestion
@@ -27,7 +27,12 @@ _TORCHVISION_CLASSES = {"mnist": "MNIST", "fashion-mnist": "FashionMNIST", "cifa
 
 
 def build_built_in(
-    name: str, destination: Path, on_event: EventSink = ignore, options: ImportOptions | None = None
+    name: str,
+    destination: Path,
+    on_event: EventSink = ignore,
+    options: ImportOptions | None = None,
+    *,
+    base: Dataset | None = None,
 ) -> DatasetInfo:
     if name not in BUILT_IN_DATASETS:
         raise DatasetError(
@@ -37,7 +42,7 @@ def build_built_in(
     refuse_to_overwrite(destination)
     with temporary_folder(destination.parent) as folder:
         if name == GAUSSIAN:
-            if options != ImportOptions():
+            if options != ImportOptions() or base is not None:
                 raise DatasetError(f"{GAUSSIAN} holds numbers, and takes no options for pictures.")
             return _gaussian(destination, folder / "dataset")
         if name == "digits":
@@ -49,8 +54,9 @@ def build_built_in(
         for split, (images, labels) in splits.items():
             np.save(source / f"{split}-images.npy", images)
             np.save(source / f"{split}-labels.npy", labels)
-        options = options.model_copy(update={"resolution": options.resolution or resolution})
-        return import_dataset(source, destination, options, on_event)
+        if base is None:
+            options = options.model_copy(update={"resolution": options.resolution or resolution})
+        return import_dataset(source, destination, options, on_event, base=base)
 
 
 def _gaussian(destination: Path, folder: Path) -> DatasetInfo:

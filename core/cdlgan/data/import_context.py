@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from cdlgan.data import limits
@@ -52,6 +53,13 @@ class ImportContext:
         if due := now - self._reported >= REPORT_SECONDS:
             self._reported = now
         return due
+
+
+def listed(names: Iterable[str], most: int = 10) -> str:
+    """For a message."""
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(f"'{printable(name, 60)}'" for name in names[:most]) + more
 
 
 def printable(text: str, most: int = 200) -> str:

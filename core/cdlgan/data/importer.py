@@ -3,18 +3,28 @@
 import shutil
 import time
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
+from PIL import ImageColor
+
+from cdlgan.data import growing
+from cdlgan.data.archives.entries import FileEntry
+from cdlgan.data.batches import Batch
+from cdlgan.data.conventions.folders import ClassPath
 from cdlgan.data.decoder_pool import Crashed, DecoderPool
 from cdlgan.data.images.framing import Framing
+from cdlgan.data.images.levels import Observations, Scale
 from cdlgan.data.import_context import ImportContext
 from cdlgan.data.limits import GIB
-from cdlgan.data.selection import Selection
-from cdlgan.data.temporary_files import temporary_folder
+from cdlgan.data.selection import Selection, file_batches
+from cdlgan.data.tables.arrays import measure_values
+from cdlgan.data.temporary_files import DiskList, temporary_folder
+from cdlgan.data.value_ranges import choose_ranges
 from cdlgan.data.writer import Writer, refuse_to_overwrite
 from cdlgan.errors import DatasetError
-from cdlgan.formats.dataset import RESOLUTIONS, DatasetInfo
+from cdlgan.formats.dataset import RESOLUTIONS, Dataset, DatasetInfo, ValueRange
 from cdlgan.formats.events import EventSink, ignore
 from cdlgan.specs.imports import ImportOptions
 
@@ -31,30 +41,47 @@ def import_dataset(
     destination: Path,
     options: ImportOptions = DEFAULT_OPTIONS,
     on_event: EventSink = ignore,
+    *,
+    base: Dataset | None = None,
 ) -> DatasetInfo:
-    """Reads a folder, archive, array or table into the new folder `destination`."""
+    """Reads a folder, archive, array or table into the new folder `destination`.
+
+    With `base`, the result also holds that dataset's images, as if all were imported at once.
+    """
     source, destination = Path(source), Path(destination)
     refuse_to_overwrite(destination)
     if not source.is_dir() and not source.is_file():
         raise DatasetError(f"There is no folder or file at {source}.")
+    if base is not None:
+        options = growing.inherit_options(options, base)
+    base_info = None if base is None else base.info
     try:
         with temporary_folder(destination.parent) as folder, closing(DecoderPool()) as pool:
             context = ImportContext(folder, on_event)
             if source.stat().st_size > _WARM_UP_BYTES:
                 pool.warm_up()
-            selection = Selection(source, options.split, context)
+            selection = Selection(source, options, context)
             framing = Framing(
-                options.resolution or RESOLUTIONS[0], options.fit == "pad", options.crop
+                options.resolution or RESOLUTIONS[0],
+                options.fit == "pad",
+                options.crop,
+                ImageColor.getrgb(options.background),
+                Scale(options.levels),
             )
             if not options.resolution:
                 framing = framing._replace(
                     resolution=_choose_resolution(selection, framing, pool, context)
                 )
-            writer = _decode(selection, framing, pool, context)
+            _check_disk(selection.count + len(base or ()), framing.resolution, folder)
+            writer = Writer(framing.resolution, context)
+            ranges = _decode(selection, framing, base_info, pool, writer, context)
             pool.close()
             if not len(writer):
                 raise DatasetError(_why_no_images(context))
-            return writer.finish(destination, options.subset, options.seed)
+            if base is not None:
+                for decoded in growing.base_images(base, context):
+                    writer.add(decoded)
+            return writer.finish(destination, options, ranges, base_info)
     except OSError as error:
         if not error.strerror:
             raise
@@ -97,36 +124,71 @@ def _choose_resolution(
     return chosen
 
 
-def _decode(
-    selection: Selection, framing: Framing, pool: DecoderPool, context: ImportContext
-) -> Writer:
+def _check_disk(images: int, resolution: int, folder: Path) -> None:
     # The least that it can take: every picture grey.
-    needed = selection.count * framing.resolution**2
-    if needed > shutil.disk_usage(context.folder).free:
+    needed = images * resolution**2
+    if needed > shutil.disk_usage(folder).free:
         raise DatasetError(
             f"The import needs at least {needed / GIB:,.1f} GiB of disk, which is more than is "
             "free. Free some, or choose a lower resolution."
         )
-    writer = Writer(framing.resolution, context)
+
+
+def _decode(
+    selection: Selection,
+    framing: Framing,
+    base: DatasetInfo | None,
+    pool: DecoderPool,
+    writer: Writer,
+    context: ImportContext,
+) -> dict[str, ValueRange]:
+    """Pictures that need the dataset's scale show their values first, and are then read again."""
+    seen = Observations()
+    postponed: DiskList[tuple[FileEntry, ClassPath]] = DiskList(context.new_path())
     started, done = time.perf_counter(), 0
 
     def report() -> None:
-        context.decoded(done, max(1, selection.count), time.perf_counter() - started)
+        # A postponed picture counts when its values are known, and again when it is decoded.
+        total = max(1, selection.count + len(postponed))
+        context.decoded(done, total, time.perf_counter() - started)
+
+    def run(batches: Iterable[Batch], framing: Framing) -> None:
+        nonlocal done
+        for length, results in pool.map("decode", batches, framing, report):
+            for result in results:
+                if isinstance(result, Crashed):
+                    context.skip(result, "its decoder crashed or ran out of memory")
+                    continue
+                writer.add(result)
+                seen.add(result.seen)
+                for name, reason in result.skipped:
+                    context.skip(name, reason)
+                for file in result.postponed:
+                    postponed.append(file)
+            done += length
+            report()
 
     report()
-    for length, results in pool.map(
-        "decode", selection.batches(framing.resolution), framing, report
-    ):
-        for result in results:
-            if isinstance(result, Crashed):
-                context.skip(result, "its decoder crashed or ran out of memory")
-                continue
-            writer.add(result)
-            for name, reason in result.skipped:
-                context.skip(name, reason)
-        done += length
-        report()
-    return writer
+    if selection.arrays:
+        measure_values(selection.arrays, seen, context)
+    else:
+        run(selection.batches(framing.resolution), framing)
+    before = base.value_ranges if base else {}
+    ranges = choose_ranges(seen.extremes, framing.scale, before, context, bool(selection.arrays))
+    spans = {kind: (chosen.black, chosen.white) for kind, chosen in ranges.items()}
+    framing = framing._replace(scale=framing.scale._replace(chosen=spans))
+    if selection.arrays:
+        run(selection.batches(framing.resolution), framing)
+    run(file_batches(postponed, framing.resolution, all_pictures=True), framing)
+    for remark, count in sorted(seen.remarks.items()):
+        context.note(f"{count:,} of the files {remark}")
+    if seen.mostly_cropped > len(writer) / 2:
+        context.note(
+            f"The crop cuts off most of the picture in {seen.mostly_cropped:,} of {len(writer):,}. "
+            f"{'Raise crop, or remove it and set' if framing.crop else 'Set'} fit to pad to keep "
+            "the whole."
+        )
+    return ranges
 
 
 def _why_no_images(context: ImportContext) -> str:

@@ -3,15 +3,15 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache as once
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from cdlgan.cache import default_cache
+from cdlgan.data import in_memory
 from cdlgan.data.archives.listing import folder_entries
 from cdlgan.data.built_in import build_built_in
 from cdlgan.data.cache import cached
@@ -30,31 +30,36 @@ _WHOLE_SECOND_TICK = 2.0
 
 
 def load_dataset(
-    source: str | os.PathLike[str] | NDArray[Any],
+    source: str | os.PathLike[str] | ArrayLike | Sequence[Any],
     *,
     labels: ArrayLike | None = None,
+    base: Dataset | str | os.PathLike[str] | None = None,
     cache: Path | None = None,
     **options: Any,
 ) -> Dataset:
-    """Opens a built-in dataset by name, a stored dataset, a path to import, or an array.
+    """Opens a built-in dataset by name, a stored dataset, a path to import, or images in memory.
 
-    `options` are the fields of `ImportOptions`. `labels` go with an array.
+    `options` are the fields of `ImportOptions`. `labels` go with images in memory: an array, a
+    tensor, or a list of those or of Pillow images. `base` is a dataset to add the source to.
     """
     chosen = validate(ImportOptions, options)
+    old = base if base is None or isinstance(base, Dataset) else load_dataset(base, cache=cache)
     root = Path(cache or default_cache()) / "datasets"
 
     def kept(identity: str, build: Callable[[Path], object]) -> Dataset:
         key = f"{_code_digest()} {chosen.model_dump_json()} {identity}"
+        # Its hash alone would not do, since that leaves out the names of its classes.
+        key += "" if old is None else old.info.model_dump_json()
         return cached(root / hashlib.sha256(key.encode()).hexdigest()[:32], build)
 
     if not isinstance(source, str | os.PathLike):
-        given = {"images": source} | ({} if labels is None else {"labels": labels})
-        arrays = {name: _plain_array(name, values) for name, values in given.items()}
-        return kept(_array_digest(arrays), lambda folder: _import_arrays(arrays, folder, chosen))
+        files = in_memory.as_files(source, labels)
+        identity = in_memory.digest_of(files)
+        return kept(identity, lambda folder: _import_files(files, folder, chosen, old))
     if labels is not None:
-        raise DatasetError("labels go with an array. For files, make a folder for each class.")
+        raise DatasetError("labels go with an array. For files, use class folders or a table.")
     if isinstance(source, str) and (name := source.lower()) in BUILT_IN_DATASETS:
-        return kept(name, lambda folder: build_built_in(name, folder, options=chosen))
+        return kept(name, lambda folder: build_built_in(name, folder, options=chosen, base=old))
     path = Path(source).expanduser()
     if not path.exists():
         raise DatasetError(
@@ -65,12 +70,12 @@ def load_dataset(
         stored = Dataset.open(path)
         if not stored.is_intact():
             raise DatasetError(f"{path} is damaged: it no longer has its hash. Import it again.")
-        if chosen in (
+        if old is None and chosen in (
             ImportOptions(),
             ImportOptions.model_construct(resolution=stored.info.resolution),
         ):
             return stored
-    return kept(_files_digest(path), lambda folder: import_dataset(path, folder, chosen))
+    return kept(_files_digest(path), lambda folder: import_dataset(path, folder, chosen, base=old))
 
 
 @once
@@ -109,27 +114,9 @@ def _files_digest(source: Path) -> str:
     return hex(total)
 
 
-def _plain_array(name: str, values: Any) -> NDArray[Any]:
-    array = np.asarray(values)
-    if name == "labels" and array.dtype.hasobject:
-        array = array.astype(str)
-    if array.dtype.hasobject:
-        raise DatasetError("Give the images as one array of numbers, N × H × W × C.")
-    return np.ascontiguousarray(array)
-
-
-def _array_digest(arrays: dict[str, NDArray[Any]]) -> str:
-    digest = hashlib.sha256()
-    for name, array in arrays.items():
-        digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
-        digest.update(array.reshape(-1).view(np.uint8).data)
-    return digest.hexdigest()
-
-
-def _import_arrays(
-    arrays: dict[str, NDArray[Any]], destination: Path, options: ImportOptions
+def _import_files(
+    files: in_memory.Files, destination: Path, options: ImportOptions, base: Dataset | None
 ) -> None:
     with temporary_folder(destination.parent) as folder:
-        for name, array in arrays.items():
-            np.save(folder / f"{name}.npy", array)
-        import_dataset(folder, destination, options)
+        in_memory.write_files(files, folder)
+        import_dataset(folder, destination, options, base=base)

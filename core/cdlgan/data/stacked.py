@@ -26,6 +26,7 @@ class Stacked:
                 "images": STACKED_IMAGES,
                 "channels": 3,
                 "classes": [],
+                **dict.fromkeys(["class_counts", "duplicates", "blank", "only_class"]),
                 "sha256": sha256.hexdigest(),
             }
         )

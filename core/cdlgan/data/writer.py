@@ -14,10 +14,13 @@ from numpy.typing import NDArray
 
 from cdlgan.data.batches import PILES, Decoded
 from cdlgan.data.conventions.folders import ClassPath, name_classes
+from cdlgan.data.findings import findings
+from cdlgan.data.growing import PIXEL_OPTIONS, merge_classes
 from cdlgan.data.import_context import ImportContext
 from cdlgan.errors import DatasetError
-from cdlgan.formats.dataset import INFO_FILE, LABELS_FILE, DatasetInfo
+from cdlgan.formats.dataset import INFO_FILE, LABELS_FILE, DatasetInfo, ValueRange
 from cdlgan.formats.digests import shape_hash
+from cdlgan.specs.imports import ImportOptions
 
 SHARD_BYTES = 2**28
 _BLOCK_BYTES = 2**22
@@ -34,7 +37,7 @@ class Writer:
     def __init__(self, resolution: int, context: ImportContext) -> None:
         self._resolution, self._context = resolution, context
         self._piles = [context.new_path() for _ in range(PILES)]
-        self._digests, self._channels = bytearray(), bytearray()
+        self._digests, self._channels, self._blank = bytearray(), bytearray(), bytearray()
         self._place_ids = array("i")
         self._places: dict[ClassPath, int] = {}
 
@@ -47,12 +50,26 @@ class Writer:
                 file.write(pixels)
         self._digests += decoded.digests
         self._channels += decoded.channels
+        self._blank += decoded.blank
         ids = self._places
         self._place_ids.extend(ids.setdefault(place, len(ids)) for place in decoded.places)
 
-    def finish(self, destination: Path, subset: int | None, seed: int) -> DatasetInfo:
+    def finish(
+        self,
+        destination: Path,
+        options: ImportOptions,
+        value_ranges: dict[str, ValueRange],
+        base: DatasetInfo | None,
+    ) -> DatasetInfo:
+        subset, seed = options.subset, options.seed
         digests = np.frombuffer(self._digests, "S32")
-        classes, labels = self._labels()
+        places = list(self._places)
+        if options.classes_from == "none":
+            places = [()] * len(places)
+        elif base:
+            places = merge_classes(places, base, self._context)
+        classes, place_labels = name_classes(places, self._context)
+        labels = np.array(place_labels, np.int32)[np.frombuffer(self._place_ids, np.intc)]
         order = np.lexsort((labels, digests))
         if subset and subset < len(order):
             self._context.note(f"Drew {subset:,} of {len(order):,} images, with seed {seed}.")
@@ -61,13 +78,17 @@ class Writer:
         elif subset and subset > len(order):
             self._context.note(f"Kept all {len(order):,} images, which is fewer than the subset.")
         labels = labels[order]
-        present = np.unique(labels)
+        present, counts = np.unique(labels, return_counts=True)
+        only_class = classes[present[0]] if classes and len(present) == 1 else None
         classes = [classes[label] for label in present] if len(present) > 1 else []
         labels = np.searchsorted(present, labels).astype("<i8")
         channels = int(np.frombuffer(self._channels, np.uint8)[order].max())
         sha256 = shape_hash(len(order), self._resolution, channels, "uint8")
+        repeats = np.empty(len(order) - 1, bool)
         for start in range(0, len(order), _HASH_ROWS):
             sha256.update(digests[order[start : start + _HASH_ROWS]].tobytes())
+            neighbours = digests[order[start : start + _HASH_ROWS + 1]]
+            repeats[start : start + _HASH_ROWS] = neighbours[1:] == neighbours[:-1]
         sha256.update(labels.data if classes else b"")
         info = DatasetInfo(
             images=len(order),
@@ -78,19 +99,21 @@ class Writer:
             shard_images=max(1, SHARD_BYTES // (self._resolution**2 * channels)),
             skipped=sorted(self._context.skipped, key=lambda entry: entry.file),
             skipped_count=self._context.skipped_count,
-            notes=self._context.notes,
+            class_counts=counts.tolist() if classes else [],
+            duplicates=int(repeats.sum()),
+            blank=int(np.frombuffer(self._blank, bool)[order].sum()),
+            only_class=only_class,
+            pixel_options=options.model_dump(include=PIXEL_OPTIONS, exclude_defaults=True),
+            value_ranges=value_ranges,
         )
+        for finding in findings(info, int((repeats & (labels[1:] != labels[:-1])).sum())):
+            self._context.note(finding)
+        info.notes = self._context.notes
         with publishing(info, destination, self._context.new_path()) as folder:
             self._write_shards(folder, info, order)
             if classes:
                 np.save(folder / LABELS_FILE, labels)
         return info
-
-    def _labels(self) -> tuple[list[str], NDArray[np.int32]]:
-        places = dict(enumerate(self._places))
-        classes, label_of = name_classes(places, self._context)
-        table = np.array([label_of.get(key, 0) for key in places], np.int32)
-        return classes, table[np.frombuffer(self._place_ids, np.intc)]
 
     def _write_shards(self, folder: Path, info: DatasetInfo, order: NDArray[np.int64]) -> None:
         shape = (info.resolution, info.resolution, info.channels)

@@ -27,6 +27,19 @@ class Skipped(BaseModel, use_attribute_docstrings=True):
     """Why it was left out."""
 
 
+class ValueRange(BaseModel, use_attribute_docstrings=True):
+    """How values that were not 8-bit became levels."""
+
+    low: float
+    """The lowest value that the source held."""
+    high: float
+    """The highest."""
+    black: float
+    """The value that became 0."""
+    white: float
+    """The value that became 255."""
+
+
 class DatasetInfo(BaseModel):
     format_version: int = FORMAT_VERSION
     images: int
@@ -43,7 +56,21 @@ class DatasetInfo(BaseModel):
     """Files that could not be read: the first 1,000 of `skipped_count`."""
     skipped_count: int = 0
     notes: list[str] = []
-    """Choices that the import made, such as the resolution."""
+    """Choices that the import made, such as the resolution, and what it found."""
+
+    # Datasets that were stored before these were recorded have the defaults.
+    class_counts: list[int] | None = None
+    """Images in each of `classes`."""
+    duplicates: int | None = None
+    """Images whose pixels repeat those of another."""
+    blank: int | None = None
+    """Images that are all of one colour."""
+    only_class: str | None = None
+    """The label or folder that all images had. It becomes a class if others are added."""
+    pixel_options: dict[str, str | int | float] | None = None
+    """The import's options that shaped the pixels, where they were not the defaults."""
+    value_ranges: dict[str, ValueRange] = {}
+    """For each kind of value that was not 8-bit: `16-bit`, `integer` or `float`."""
 
     @property
     def is_pictures(self) -> bool:

@@ -53,6 +53,32 @@ def test_system_files_and_notes_are_ignored(imported):
         ("test/a test/b", None, [0, 1], "a b"),
         ("a/x/y a/z b/x", None, [0, 1, 2], "a b"),
         (". a b", None, [0, 1, 2], ""),
+        ("trainA trainB testA testB", None, [0, 1], "A B"),
+        ("trainA trainB testA", None, [0, 1], "A B"),
+        ("traina trainb testa testb", "test", [2, 3], "a b"),
+        ("train_cats train_dogs val_cats val_dogs", "all", [0, 1, 2, 3], "cats dogs"),
+        ("train_HR/a train_HR/b valid_HR/a", None, [0, 1], "a b"),
+        ("ISIC_Training_Input ISIC_Test_Input", None, [0], ""),
+        ("train test1", None, [0], ""),
+        ("training_set/a training_set/b TestData/a", None, [0, 1], "a b"),
+        ("train2017 val2017 latest", None, [0], ""),
+        ("train dev", None, [0], ""),
+        ("train dev", "dev", [1], ""),
+        ("crash_test steam_train", None, [0, 1], "crash_test steam_train"),
+        ("bus test_tube train", None, [0, 1, 2], "bus test_tube train"),
+        ("bullet_train steam_train", None, [0, 1], "bullet_train steam_train"),
+        ("train/crash_test train/steam_train", None, [0, 1], "crash_test steam_train"),
+        ("00000 00001 00003", None, [0, 1, 2], ""),
+        ("00000 01000", None, [0, 1], ""),
+        ("shard_1 shard_2 shard_10", None, [0, 1, 2], ""),
+        ("faces-000000 faces-000001", None, [0, 1], ""),
+        ("00000/a 00000/b 00001/a", None, [0, 1, 2], "a b"),
+        ("train/00000 train/00001 test/00000", None, [0, 1], ""),
+        ("0 1", None, [0, 1], "0 1"),
+        ("00 01", None, [0, 1], "00 01"),
+        ("2019 2020", None, [0, 1], "2019 2020"),
+        ("n000002 n000003", None, [0, 1], "n000002 n000003"),
+        ("class_00000 class_00001", None, [0, 1], "class_00000 class_00001"),
     ],
 )
 def test_splits_and_classes(imported, folders, split, taken, classes):
@@ -80,3 +106,9 @@ def test_names_of_any_spelling(imported):
     )
     info = imported(tarred(files | {os.fsdecode(b"\xff.png"): b""})).info
     assert [entry.file for entry in info.skipped] == ["\\udcff.png", "café/\\x1b[0m.png"]
+
+
+def test_classes_can_be_forced_or_dropped(imported):
+    files = {"00000/a.png": PNGS[0], "00001/a.png": PNGS[1]}
+    assert imported(files, classes_from="folders").info.classes == ["00000", "00001"]
+    assert imported(FOLDERS, classes_from="none").info.classes == []

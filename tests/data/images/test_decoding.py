@@ -1,5 +1,6 @@
 """A picture comes out as a viewer shows it."""
 
+import gzip
 import io
 import struct
 import zlib
@@ -13,6 +14,7 @@ from PIL import Image, ImageCms, ImageFile, ImageOps, PngImagePlugin
 
 from cdlgan.data.images import decoding, framing
 from cdlgan.data.images.framing import Framing
+from cdlgan.data.images.levels import Observations
 from cdlgan.data.limits import Unreadable
 from cdlgan.errors import DatasetError
 from tests.data.helpers import (
@@ -223,18 +225,13 @@ DEEP = quarters(LUMA.astype(np.uint16) * 257)
         (encoded(DEEP, "TIFF", tiffinfo={262: 0}), 255 - LUMA),
         (b"P5 32 32 1020\n" + (DEEP // 257 * 4).astype(">u2").tobytes(), LUMA),
         (raw_png(sixteen_bits(CORNERS), 32, 16, 2), CORNERS),
-        (encoded(quarters(np.uint16([0, 100, 200, 255]))), [0, 0, 1, 1]),
+        (encoded(quarters(np.uint16([0, 100, 200, 20_000]))), [0, 0, 1, 78]),
         (encoded(quarters(np.array([True, False, False, True]))), [255, 0, 0, 255]),
     ],
     ids=lambda value: "",
 )
 def test_deep_pictures_are_scaled_not_clipped(shown, data, expected):
     assert near(corners_of(shown(data)), expected, 0)
-
-
-def test_floats_with_no_usual_range_are_not_guessed_at(imported):
-    with pytest.raises(DatasetError, match="no usual range"):
-        imported({"a.tif": encoded(DEEP.astype(np.float32) - 30_000, "TIFF")})
 
 
 @pytest.mark.parametrize(
@@ -284,6 +281,69 @@ def test_display_p3_by_number_is_converted_and_hdr_is_listed(shown, kind):
         shown(numbered_colours(pixels, kind, 9, 16))
 
 
+def test_a_deep_picture_keeps_its_orientation_and_profile(shown):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    stored = STORED[6](quarters(np.uint16(GREYS) * 257))
+    for kind in "PNG", "TIFF":
+        data = encoded(stored, kind, exif=exif, icc_profile=icc(b"GRAY", {b"kTRC": curve(1)}))
+        assert near(corners_of(shown(data)), srgb_levels(np.array(GREYS) / 255), 1)
+
+
+def with_crop_box(avif, box, linked=True):
+    """Adds a `clap` property to a one-picture AVIF, whose `meta` ends with ipco and ipma."""
+    (left, top, right, bottom), (width, height) = box, Image.open(io.BytesIO(avif)).size
+    numbers = right - left, 1, bottom - top, 1, left + right - width, 2, top + bottom - height, 2
+    clap = struct.pack(">I4s4IiIiI", 40, b"clap", *numbers)
+    data, at = bytearray(avif), lambda kind: avif.index(kind) - 4
+
+    def grow(place, by):
+        struct.pack_into(">I", data, place, struct.unpack_from(">I", data, place)[0] + by)
+
+    # Each box grows, as does the offset of the pixels, which lie after them.
+    for place in at(b"meta"), at(b"iprp"), at(b"iloc") + 22:
+        grow(place, 40 + linked)
+    grow(at(b"ipco"), 40)
+    grow(at(b"ipma"), linked)
+    count = at(b"ipma") + 18
+    if linked:
+        data[count] += 1
+        data.insert(count + data[count], 0x80 | data[count])
+    return bytes(data[: at(b"ipma")] + clap + data[at(b"ipma") :])
+
+
+def test_an_avifs_own_crop_box_is_applied(shown):
+    avif = encoded(np.pad(quarters(), ((8, 24), (20, 12), (0, 0))), "AVIF", quality=95)
+    assert near(corners_of(shown(with_crop_box(avif, (20, 8, 52, 40)))), CORNERS, 8)
+    assert (shown(with_crop_box(avif, (20, 8, 52, 40), linked=False)) == shown(avif)).all()
+
+
+@pytest.mark.parametrize(
+    ("background", "colour"),
+    [("black", (0, 0, 0)), ("FF8000", (255, 128, 0)), ("Navy", (0, 0, 128))],
+)
+def test_the_background_lies_behind_transparency_and_padding(shown, background, colour):
+    sprite = np.zeros((16, 32, 2), np.uint8)
+    sprite[:, :16] = 255
+    expected = np.full((32, 32, 3), colour)
+    expected[8:24, :16] = 255
+    assert (shown(encoded(sprite), fit="pad", background=background) == expected).all()
+
+
+NIFTI = struct.pack("<i", 348).ljust(344, b"\0") + b"n+1\0" + bytes(100)
+DICOM = bytes(128) + b"DICM" + bytes(100)
+
+
+def test_medical_formats_are_named(imported):
+    files = {"IM0001": DICOM, "1.2.840.7": DICOM, "a.dcm": DICOM[132:], "b.nii": NIFTI}
+    files |= {"c.nii.gz": gzip.compress(NIFTI), "good.png": encoded(quarters())}
+    reasons = [entry.reason.split()[1] for entry in imported(files).info.skipped]
+    assert reasons == ["DICOM"] * 3 + ["NIfTI"] * 2
+    for source, kind in (DICOM, "DICOM"), (gzip.compress(NIFTI), "NIfTI"):
+        with pytest.raises(DatasetError, match=kind):
+            imported(source)
+
+
 def test_a_grey_profile_is_applied_and_stays_grey(shown):
     data = encoded(quarters(np.uint8(GREYS)), icc_profile=icc(b"GRAY", {b"kTRC": curve(1)}))
     assert near(corners_of(shown(data)), srgb_levels(np.array(GREYS) / 255), 1)
@@ -313,7 +373,7 @@ def test_png_gamma(shown, gamma, expected):
     assert near(corners_of(shown(encoded(quarters(np.uint8(GREYS)), pnginfo=chunks))), expected, 0)
 
 
-@pytest.mark.parametrize("kind", ["GIF", "PNG", "WEBP", "TIFF", "AVIF"])
+@pytest.mark.parametrize("kind", ["GIF", "PNG", "WEBP", "AVIF"])
 def test_an_animation_gives_its_first_frame(shown, kind):
     later = [Image.fromarray(quarters(CORNERS[::-1]))]
     assert near(
@@ -352,7 +412,8 @@ def test_any_size_equals_the_textbook_crop_and_resize(width, height, kind, grey,
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(framing, "_STRIP_PIXELS", strip_pixels)
         assert (
-            decoding.decode(data, "", Framing(32)) == lanczos(Image.open(io.BytesIO(data)), 32)
+            decoding.decode(data, "", Framing(32), Observations())
+            == lanczos(Image.open(io.BytesIO(data)), 32)
         ).all()
 
 
@@ -439,8 +500,10 @@ SAMPLES = [
 @given(st.sampled_from(SAMPLES), st.integers(0, 400))
 def test_any_damage_gives_a_square_or_a_reason(data, at):
     try:
-        with decoding.pillow_limits():
-            assert decoding.decode(flipped(data, at % len(data)), "", Framing(16)).shape[:2] == (
+        with decoding.decoder_settings():
+            assert decoding.decode(
+                flipped(data, at % len(data)), "", Framing(16), Observations()
+            ).shape[:2] == (
                 16,
                 16,
             )

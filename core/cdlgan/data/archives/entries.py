@@ -33,6 +33,8 @@ class FileEntry(NamedTuple):
     """Method, packed size and CRC, if `offset` points at a zip entry."""
     problem: str | None = None
     """Why it cannot be read, if the listing showed that."""
+    page: tuple[int, int] | None = None
+    """Offset and frame, if it is one page of the TIFF at `path`. `size` is then of its pixels."""
 
 
 def row_name(table: str, row: int) -> str:

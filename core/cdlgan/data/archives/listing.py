@@ -27,6 +27,7 @@ from cdlgan.data.archives.entries import (
 from cdlgan.data.archives.tars import tar_entries
 from cdlgan.data.archives.zips import zip_entries
 from cdlgan.data.conventions import file_names
+from cdlgan.data.conventions.masks import names_a_mask
 from cdlgan.data.import_context import ImportContext, printable
 from cdlgan.data.limits import Unreadable
 from cdlgan.data.temporary_files import DiskList
@@ -50,6 +51,8 @@ class Listing:
         self.folders: Counter[str] = Counter()
         """How many of `files` each folder holds, notes apart."""
         self.named_as_pictures = 0
+        self.suffixes: set[str] = set()
+        self.may_hold_masks = False
         self.packed_tables: list[tuple[FileEntry, int]] = []
         """Files that are named as arrays or Parquet, and how many archives deep they lie."""
         self._tables: list[FileEntry] = []
@@ -72,6 +75,13 @@ class Listing:
             self._open(entry, f"{file_names.table_stem(entry.name)}/", depth)
             waiting += self.packed_tables[known:]
         return sorted(self._tables)
+
+    def in_own_file(self, entry: FileEntry) -> FileEntry:
+        """For libraries that open a file by its path."""
+        if not entry.offset and not entry.zipped:
+            return entry
+        with open_reader() as reader:
+            return self._copied(entry.name, reader.chunks(entry), entry.size)
 
     def _add(self, entries: Iterable[FileEntry], depth: int) -> None:
         budget = self._context.budget
@@ -103,8 +113,10 @@ class Listing:
 
     def _add_file(self, entry: FileEntry, folder: str, suffix: str) -> None:
         self.files.append(entry)
+        self.suffixes.add(suffix)
         if suffix not in file_names.DOCUMENTS:
             self.folders[folder] += 1
+            self.may_hold_masks = self.may_hold_masks or names_a_mask(entry.name)
 
     def _open_archives(self) -> None:
         """An archive beside pictures is mostly the one that they came out of."""
@@ -128,7 +140,7 @@ class Listing:
             elif _is_tar(head):
                 self._add(tar_entries(entry, prefix), depth + 1)
             elif head.startswith(PARQUET):
-                self._tables.append(self._alone(entry))
+                self._tables.append(self.in_own_file(entry))
             elif head.startswith((NPY, IDX)):
                 self._tables.append(entry)
             elif entry.name == THE_FILE:
@@ -146,17 +158,10 @@ class Listing:
             head = reader.head(entry)
             for magic, opener in _COMPRESSIONS.items():
                 if head.startswith(magic):
-                    chunks = self._decompressed(self._alone(entry), opener)
+                    chunks = self._decompressed(self.in_own_file(entry), opener)
                     entry = self._copied(entry.name, chunks, 0)
                     return entry, reader.head(entry)
         return entry, head
-
-    def _alone(self, entry: FileEntry) -> FileEntry:
-        """In a file of its own, for libraries that read a file to its end."""
-        if not entry.offset:
-            return entry
-        with open_reader() as reader:
-            return self._copied(entry.name, reader.chunks(entry), entry.size)
 
     def _decompressed(self, entry: FileEntry, opener: Callable[..., Any]) -> Iterator[bytes]:
         # Growth is also judged as it goes, so a large bomb is refused as soon as a small one.

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from cdlgan.data.images.colours import Conversion
+from cdlgan.data.images.colours import Colour, Conversion, canvas
+from cdlgan.data.images.levels import Scale
 from cdlgan.data.limits import Unreadable
 
 _STRIP_PIXELS = 2**22
@@ -25,6 +26,11 @@ class Framing(NamedTuple):
     resolution: int
     pad: bool = False
     crop: int | None = None
+    background: Colour = (255, 255, 255)
+    scale: Scale = Scale()
+
+    def cuts_off_most(self, width: int, height: int) -> bool:
+        return 2 * self.side(width, height) ** 2 < width * height
 
     def side(self, width: int, height: int) -> int:
         """The side of the square that is scaled to `resolution`."""
@@ -32,10 +38,8 @@ class Framing(NamedTuple):
             raise Unreadable(f"{width} × {height} is smaller than the crop of {self.crop}")
         return self.crop or (max if self.pad else min)(width, height)
 
-    def apply(
-        self, image: Image.Image, convert: Conversion, reduced: Reduced | None
-    ) -> Image.Image:
-        (width, height), factor, mirrored = reduced or Reduced(image.size, 1)
+    def apply(self, image: Image.Image, convert: Conversion, reduced: Reduced) -> Image.Image:
+        (width, height), factor, mirrored = reduced
         side = self.side(width, height)
         kept_x, kept_y = min(side, width), min(side, height)
         left = (width - kept_x) // 2 + (-width % factor if mirrored[0] else 0)
@@ -45,7 +49,7 @@ class Framing(NamedTuple):
         resized = _resized(image, box, (x, y), convert)
         if x == y == self.resolution:
             return resized
-        square = Image.new(resized.mode, (self.resolution, self.resolution), "white")
+        square = canvas(resized.mode, (self.resolution, self.resolution), self.background)
         square.paste(resized, ((self.resolution - x) // 2, (self.resolution - y) // 2))
         return square
 

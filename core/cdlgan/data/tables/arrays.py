@@ -6,27 +6,30 @@ import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from tokenize import TokenError
-from typing import Any
 
 import numpy as np
 
-from cdlgan.data import limits
-from cdlgan.data.archives.entries import FileEntry
+from cdlgan.data.archives.entries import THE_FILE, FileEntry
 from cdlgan.data.archives.listing import NPY, container_error
 from cdlgan.data.batches import ArrayBatch, StoredArray
 from cdlgan.data.conventions import file_names
-from cdlgan.data.conventions.folders import ClassPath, split_in_name, words_of
-from cdlgan.data.images.colours import value_range
-from cdlgan.data.import_context import ImportContext, printable
+from cdlgan.data.conventions.file_names import words_of
+from cdlgan.data.conventions.folders import ClassPath, class_path_of_label
+from cdlgan.data.conventions.splits import split_in_name
+from cdlgan.data.images.levels import Observations, kind_of
+from cdlgan.data.import_context import ImportContext, listed, printable
 from cdlgan.data.limits import Unreadable
+from cdlgan.data.tables.axes import MIN_SIDE, AxesGuesser, as_images, not_images
 from cdlgan.errors import DatasetError
 
 LABEL_WORDS = {"label", "labels", "y", "target", "targets", "class", "classes", "category"}
 _IMAGE_WORDS = {"image", "images", "img", "imgs", "x", "data"}
 _NEUTRAL_WORDS = LABEL_WORDS | _IMAGE_WORDS | {"arr", "idx", "ubyte"}
-_CHANNELS = (1, 3, 4)
-_MIN_SIDE = 5
+_QUICK_DRAW_PREFIX = "full_numpy_bitmap_"
 _SCAN_VALUES = 2**22
+
+_Group = tuple[str, str | None]
+"""A folder and a split."""
 
 
 def read_header(entry: FileEntry, head: bytes) -> StoredArray:
@@ -47,30 +50,6 @@ def read_header(entry: FileEntry, head: bytes) -> StoredArray:
     if not dtype.hasobject and (needed > entry.size or min(shape, default=0) < 0):
         raise container_error(entry.name, "damaged: it is cut short")
     return StoredArray(entry.name, entry.path, entry.offset + file.tell(), dtype, shape, fortran)
-
-
-def as_images(array: StoredArray, planes: bool) -> ArrayBatch:
-    """With `planes`, 3 × H × W is one colour picture, and not three grey ones."""
-    shape, axes = array.shape, (0, 1, 2, 3)
-    if array.dtype.hasobject:
-        raise Unreadable("pickled objects, which are never loaded; save one array of numbers")
-    if len(shape) == 3:
-        shape = (1, *shape) if planes or shape[2] in _CHANNELS else (*shape, 1)
-    if len(shape) == 4 and shape[3] not in _CHANNELS:
-        axes = (0, 2, 3, 1)
-    if len(shape) == 4 and array.dtype.kind in "buif":
-        count, height, width, channels = (shape[axis] for axis in axes)
-        if count and channels in _CHANNELS and min(height, width) >= _MIN_SIDE:
-            limits.check_file_count(count)
-            limits.check_pixels(width, height)
-            # EMNIST stores its letters column by column.
-            if _base(array).lower().startswith("emnist-") and "ubyte" in array.name:
-                axes = (0, 2, 1, 3)
-            return ArrayBatch(array, (shape[0], shape[1], shape[2], shape[3]), axes)
-    raise Unreadable(
-        f"an array of {array.dtype.name} with shape {array.shape}; images are numbers with shape "
-        "N × H × W, N × H × W × C or N × C × H × W"
-    )
 
 
 def _base(array: StoredArray) -> str:
@@ -96,6 +75,10 @@ class ImageArray:
     images: ArrayBatch
     labels: StoredArray | None = None
     first_label: int = 0
+    label_names: Sequence[str] = ()
+    """What the numbers in `labels` stand for, if that is known."""
+    class_name: str | None = None
+    """Of all its images, if the file's name gives it."""
 
     @property
     def name(self) -> str:
@@ -103,69 +86,125 @@ class ImageArray:
 
     @property
     def rows(self) -> int:
-        return self.images.shape[0]
+        return self.images.rows
 
     def batches(self, place: ClassPath, most_rows: int, most_bytes: int) -> Iterator[ArrayBatch]:
-        row_bytes = math.prod(self.images.shape[1:]) * self.images.array.dtype.itemsize
-        step = max(1, min(most_rows, most_bytes // row_bytes))
+        step = max(1, min(most_rows, most_bytes // self.images.image_bytes))
+        names = dict(enumerate(self.label_names))
         for start in range(0, self.rows, step):
             count = min(step, self.rows - start)
-            places = [place] * count
+            places = [(*place, self.class_name) if self.class_name else place] * count
             if self.labels:
                 values = self.labels.open()[self.first_label + start :][:count]
-                places = [class_path_of_label(_one_label(value)) for value in values.tolist()]
+                labels = values.tolist()
+                if names and values.ndim == 1:
+                    labels = [names.get(label, label) for label in labels]
+                places = list(map(class_path_of_label, labels))
             yield replace(self.images, start=start, places=places)
 
 
-def _one_label(value: Any) -> Any:
-    if not isinstance(value, list):
-        return value
-    if len(value) == 1:
-        return value[0]
-    return value.index(1) if value.count(1) == 1 and value.count(0) == len(value) - 1 else None
-
-
-def class_path_of_label(label: Any) -> ClassPath:
-    if isinstance(label, float):
-        # Fractions are measurements, not classes.
-        label = int(label) if label.is_integer() else None
-    if isinstance(label, bytes):
-        label = label.decode(errors="replace")
-    if label is None or label == "":
-        return ()
-    return (str(int(label) if isinstance(label, bool) else label),)
-
-
 def image_arrays(
-    arrays: Sequence[StoredArray], context: ImportContext
+    arrays: Sequence[StoredArray], axes: str | None, beside_pictures: bool, context: ImportContext
 ) -> tuple[list[ImageArray], list[tuple[str, str]]]:
     """Those that hold images, with their labels; and the others, with the reason."""
-    found: dict[tuple[str, str | None], list[ImageArray]] = {}
-    labels: dict[tuple[str, str | None], list[StoredArray]] = {}
+    labels: dict[_Group, list[StoredArray]] = {}
+    by_rank: dict[int, list[StoredArray]] = {}
     others = []
-    first_sides = [array.shape[0] for array in arrays if len(array.shape) == 3]
-    planes = len(first_sides) > 1 and set(first_sides) == {3}
+    # `0_label.npy` with the shape of `0.npy` is its mask.
+    shapes = {
+        array.shape for array in arrays if len(array.shape) == 2 and not _may_be_labels(array)
+    }
     for array in _without_copies(arrays):
-        group = (_folder(array), split_in_name(_base(array)))
-        try:
-            found.setdefault(group, []).append(ImageArray(as_images(array, planes)))
-        except Unreadable as error:
-            if _may_be_labels(array):
-                labels.setdefault(group, []).append(array)
-            else:
-                others.append((array.name, str(error)))
-    for group, tables in found.items():
-        # Beside `images`, an array such as `masks` is not more of them.
-        named = [table for table in tables if _IMAGE_WORDS & set(_words(table.images.array))]
-        if named and len(named) < len(tables):
-            left = [
-                table.name for table in tables if not _IMAGE_WORDS & set(_words(table.images.array))
-            ]
-            context.note(f"Took the arrays that are named as images, and left {', '.join(left)}.")
-            tables[:] = named
-        if tables and group in labels:
+        if _may_be_labels(array) and not (array.shape in shapes and min(array.shape) >= MIN_SIDE):
+            labels.setdefault(_group(array), []).append(array)
+        elif array.dtype.kind in "buif" and 2 <= len(array.shape) <= 4 and all(array.shape):
+            by_rank.setdefault(len(array.shape), []).append(array)
+        else:
+            others.append((array.name, not_images(array)))
+    label_counts = {array.shape[0] for group in labels.values() for array in group}
+    found: list[ImageArray] = []
+    for ranks in (3, 4), (2,):
+        candidates = [array for rank in ranks for array in by_rank.get(rank, [])]
+        # Beside pictures or stacks of them, a plain table is their features.
+        if ranks == (2,) and not axes and (beside_pictures or any(t.rows > 1 for t in found)):
+            others += [(array.name, "a table of numbers beside images") for array in candidates]
+            break
+        candidates = _named_as_images(candidates, context)
+        for rank in ranks:
+            if alike := [array for array in candidates if len(array.shape) == rank]:
+                found += _read(alike, axes, label_counts, others, context)
+    groups: dict[_Group, list[ImageArray]] = {}
+    for table in sorted(found, key=lambda table: table.name):
+        groups.setdefault(_group(table.images.array), []).append(table)
+    for group, tables in groups.items():
+        if group in labels:
             _pair(tables, labels[group])
-    return [table for tables in found.values() for table in tables], others
+    _name_classes_by_file(found)
+    return found, others
+
+
+def _group(array: StoredArray) -> _Group:
+    return _folder(array), split_in_name(_base(array))
+
+
+def _named_as_images(arrays: list[StoredArray], context: ImportContext) -> list[StoredArray]:
+    """Beside `images`, an array such as `masks` is not more of them."""
+    named = {array.name for array in arrays if _IMAGE_WORDS & set(_words(array))}
+    large = (array for array in arrays if sorted(array.shape)[-2] >= MIN_SIDE)
+    groups = {_group(array) for array in large if array.name in named}
+    left = {a.name for a in arrays if a.name not in named and _group(a) in groups}
+    if left:
+        context.note(f"Took the arrays that are named as images, and left {listed(sorted(left))}.")
+    return [array for array in arrays if array.name not in left]
+
+
+def _read(
+    arrays: list[StoredArray],
+    given: str | None,
+    label_counts: set[int],
+    others: list[tuple[str, str]],
+    context: ImportContext,
+) -> Iterator[ImageArray]:
+    """For arrays of one rank. Adds to `others` those that hold no images."""
+    guesser, noted = AxesGuesser(arrays, label_counts), {"NHW", "NHWC", "NCHW", "HW", "HWC", "CHW"}
+    for array in arrays:
+        try:
+            axes = given or guesser.axes(array)
+            images = as_images(array, axes)
+        except Unreadable as error:
+            others.append((array.name, str(error)))
+            continue
+        reading = axes if len(axes) == len(array.shape) else f"{axes}, unrolled"
+        if reading not in noted and not given:
+            noted.add(reading)
+            width, height = images.width_and_height
+            context.note(
+                f"Read the shape {array.shape} as {reading}: {images.rows:,} images of "
+                f"{width} × {height}. Set axes for another reading."
+            )
+        yield ImageArray(images)
+
+
+def _name_classes_by_file(tables: list[ImageArray]) -> None:
+    """Quick, Draw! has a file of flat rows for each class, one of which is `train`."""
+    folders: dict[str, list[ImageArray]] = {}
+    for table in tables:
+        folders.setdefault(_folder(table.images.array), []).append(table)
+    for group in folders.values():
+        arrays = [table.images.array for table in group]
+        flat = all(len(t.images.array.shape) == 2 and t.rows > 1 and not t.labels for t in group)
+        names = {
+            tuple(word for word in _words(a) if word not in _NEUTRAL_WORDS and not word.isdigit())
+            for a in arrays
+        }
+        splits = [split for array in arrays if (split := split_in_name(_base(array)))]
+        distinct = (
+            len(names) == len(group) and all(names) and not {"part", "shard"} & set(min(names))
+        )
+        if flat and distinct and len(splits) < min(2, len(group)) and group[0].name != THE_FILE:
+            for table in group:
+                stem = file_names.stem_of(_base(table.images.array))
+                table.class_name = stem.removeprefix(_QUICK_DRAW_PREFIX)
 
 
 def _folder(array: StoredArray) -> str:
@@ -215,29 +254,13 @@ def _pair(tables: list[ImageArray], labels: list[StoredArray]) -> None:
             )
 
 
-def set_value_ranges(tables: Sequence[ImageArray], context: ImportContext) -> None:
-    """One range for all arrays of a type, so that a dark shard is not read another way."""
-    for dtype in {table.images.array.dtype for table in tables} - {np.dtype(np.uint8)}:
-        alike = [table for table in tables if table.images.array.dtype == dtype]
-        extremes = [pair for table in alike for pair in _extremes(table.images.array, context)]
-        low, high = np.min(extremes), np.max(extremes)
-        if not (span := value_range(dtype.kind, low, high)):
-            raise DatasetError(
-                f"The {dtype.name} values in '{printable(alike[0].name)}' run from {low:g} to "
-                f"{high:g}, which is no usual range for pixels. Scale them to 0..1 or -1..1, "
-                "or save them as uint8."
-            )
-        context.note(
-            f"Read the {dtype.name} values as running from {span[0]} (black) to {span[1]} (white)."
-        )
-        for table in alike:
-            table.images = replace(table.images, span=span)
-
-
-def _extremes(array: StoredArray, context: ImportContext) -> Iterator[tuple[float, float]]:
-    count = math.prod(array.shape)
-    flat = replace(array, shape=(count,))
-    for start in range(0, count, _SCAN_VALUES):
-        values = flat.open()[start : start + _SCAN_VALUES]
-        context.working("reading values", start, count)
-        yield float(values.min()), float(values.max())
+def measure_values(
+    tables: Sequence[ImageArray], seen: Observations, context: ImportContext
+) -> None:
+    for array in (table.images.array for table in tables):
+        count = 0 if array.dtype in (np.uint8, np.bool) else math.prod(array.shape)
+        flat = replace(array, shape=(count,))
+        for start in range(0, count, _SCAN_VALUES):
+            values = flat.open()[start : start + _SCAN_VALUES]
+            context.working("reading values", start, count)
+            seen.widen(kind_of(array.dtype), float(values.min()), float(values.max()))

@@ -11,10 +11,12 @@ import pyarrow.parquet as pq
 from cdlgan.data import limits
 from cdlgan.data.archives.entries import CHUNK_BYTES, FileEntry, row_name, unreadable
 from cdlgan.data.archives.listing import container_error
-from cdlgan.data.conventions.folders import ClassPath
-from cdlgan.data.import_context import ImportContext
+from cdlgan.data.conventions.file_names import words_of
+from cdlgan.data.conventions.folders import ClassPath, class_path_of_label
+from cdlgan.data.conventions.masks import IMAGE_WORDS, names_a_mask
+from cdlgan.data.import_context import ImportContext, listed
 from cdlgan.data.limits import Unreadable
-from cdlgan.data.tables.arrays import class_path_of_label
+from cdlgan.errors import DatasetError
 
 _IMAGE_COLUMNS = ("image", "img")
 _LABEL_COLUMNS = ("label", "labels", "fine_label", "class", "target", "category")
@@ -22,7 +24,7 @@ _READ_BYTES = 2**23
 
 
 class ImageTable:
-    def __init__(self, entry: FileEntry) -> None:
+    def __init__(self, entry: FileEntry, label_column: str | None) -> None:
         self.name, self._entry = entry.name, entry
         with self._opened() as file:
             schema, metadata = file.schema_arrow, file.metadata
@@ -34,10 +36,21 @@ class ImageTable:
         pictures = [column.name for column in schema if _holds_files(column.type)]
         if not pictures or not self.rows:
             raise Unreadable("a Parquet file with no column of image bytes")
-        self._image = _first_of(_IMAGE_COLUMNS, pictures) or pictures[0]
-        scalars = [column.name for column in schema if not pa.types.is_nested(column.type)]
+        self._image = _first_of(_IMAGE_COLUMNS, pictures) or min(pictures, key=_least_like_pictures)
+        scalars = [
+            column.name
+            for column in schema
+            if not pa.types.is_nested(column.type) and column.name not in pictures
+        ]
         named = [name for name in scalars if name in features]
         self._label = _first_of(_LABEL_COLUMNS, scalars) or next(iter(named), None)
+        if label_column:
+            self._label = _first_of((label_column.lower(),), scalars)
+            if not self._label:
+                raise DatasetError(
+                    f"{listed([self.name])} has no column {listed([label_column])} of labels. "
+                    f"It has {listed(scalars) or 'only pictures'}."
+                )
         self._names = features.get(self._label or "")
         self.columns_taken = f"Took images from the column '{self._image}'" + (
             f" and labels from '{self._label}'." if self._label else "."
@@ -96,6 +109,11 @@ def _holds_files(kind: Any) -> bool:
     return bool(
         pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_binary_view(kind)
     )
+
+
+def _least_like_pictures(column: str) -> tuple[bool, bool]:
+    words = words_of(column)
+    return names_a_mask(column), IMAGE_WORDS.isdisjoint(words) and "pixel" not in words
 
 
 def _first_of(usual: tuple[str, ...], columns: list[str]) -> str | None:
