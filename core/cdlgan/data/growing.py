@@ -58,7 +58,7 @@ def merge_classes(
 ) -> list[ClassPath]:
     """`places`, of the base's images and the new ones, cut down to the names of their classes."""
     new = [place for place in places if not _is_in_base(place)]
-    known = set(base.classes or [base.only_class])
+    known = set(base.classes or [base.only_class or ""])
     # Where the new pictures are all of one class, its folder looks like any folder around them.
     shortest, differing = min(map(len, new)), first_difference(new)
     deepest = shortest - 1 if differing is None else differing

@@ -84,10 +84,9 @@ def _pictures(images: Sequence[Image.Image], labels: NDArray[Any] | None) -> Fil
 
 def _batches(items: list[NDArray[Any]]) -> list[NDArray[Any]]:
     """A list's count comes first, so its pictures get four axes, which leave no doubt of that."""
-    if all(item.shape == items[0].shape and item.dtype == items[0].dtype for item in items):
-        if items[0].ndim < 4:
-            stacked = np.stack(items)
-            return [stacked[..., None] if stacked.ndim == 3 else stacked]
+    if len({(item.shape, item.dtype) for item in items}) == 1 and items[0].ndim < 4:
+        stacked = np.stack(items)
+        return [stacked[..., None] if stacked.ndim == 3 else stacked]
     batches = [item if item.ndim > 3 else np.atleast_3d(item)[None] for item in items]
     for index, batch in enumerate(batches):
         if not channel_axes(batch.shape):

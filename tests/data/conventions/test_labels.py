@@ -91,6 +91,18 @@ def test_stylegan_and_webdataset_equal_class_folders(imported):
         assert (info.images, info.classes) == (6, [])
 
 
+@pytest.mark.parametrize(
+    ("typed", "classes"),
+    [
+        (["big cat", "Big\xa0Cat", "big  cat", "a", "A", "a"], ["A", "a", "big cat"]),
+        (["1", "1.0", "1.000e+01", "10", "2", '"2,00"'], ["1", "2", "10"]),
+    ],
+)
+def test_spellings_of_one_label_are_one_class(imported, typed, classes):
+    files = pictures() | {"a.csv": csv("file,label", "{}.png,{}", labels=typed)}
+    assert imported(files).info.classes == classes
+
+
 def test_rows_and_pictures_without_each_other_are_counted(imported):
     dataset = imported(pictures() | {"a.csv": csv("file,label", "{}.png,{}", range(1, 8))})
     assert labelled(dataset) == pairs(IMAGES[1:], NAMES[1:])

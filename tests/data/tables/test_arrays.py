@@ -78,6 +78,7 @@ def smooth(count, height, width, channels=1):
         ((50, 40, 32, 1), lambda a: a[..., 0]),
         ((50, 32, 32, 3), lambda a: a.transpose(1, 2, 3, 0)),
         ((50, 28, 28, 1), lambda a: a.reshape(50, -1)),
+        ((256, 16, 16, 1), lambda a: a.reshape(256, -1)),
         ((900, 20, 20, 1), lambda a: a.reshape(900, -1) / 255),
         ((20, 32, 32, 3), lambda a: a.reshape(20, -1)),
         ((20, 32, 32, 3), lambda a: a.transpose(0, 3, 1, 2).reshape(20, -1)),
@@ -88,7 +89,7 @@ def test_axes_follow_the_shape_and_the_pictures(imported, shape, stored):
     assert imported(npy(stored(images))).info.sha256 == imported(npy(images)).info.sha256
 
 
-@pytest.mark.parametrize("sides", [(32, 32), (64, 64), (48, 64), (40, 50)])
+@pytest.mark.parametrize("sides", [(32, 32), (64, 64), (48, 64), (40, 50), (200, 256), (60, 75)])
 def test_one_grey_picture_a_file(imported, sides):
     images = smooth(4, *sides)
     files = {f"{i % 2}/{i}.npy": npy(image[..., 0]) for i, image in enumerate(images)}

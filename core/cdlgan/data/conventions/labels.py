@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import cache
 
 from cdlgan.data.conventions.file_names import word_set, words_of
 from cdlgan.data.conventions.label_tables import LABEL_COLUMNS, LabelTable, column_key
@@ -16,7 +18,7 @@ _NOT_LABELS = word_set(
     "fold split partition status index unnamed"
 )
 _NO_VALUE = ("", "nan", "NaN", "NA", "N/A", "#N/A", "NULL", "null")
-_WHOLE = re.compile(r"(-?[0-9]+)[.,]0{1,2}")
+_DECIMAL = re.compile(r"-?[0-9]+[.,][0-9]+(e[+-]?[0-9]{1,2})?", re.IGNORECASE)
 _FRACTION = re.compile(r"-?[0-9]*[.,][0-9]+(e[+-]?[0-9]+)?", re.IGNORECASE)
 _OR_NONE = "or set classes_from to none."
 
@@ -122,15 +124,26 @@ def _labels(
 def _pairs(
     tables: Sequence[LabelTable], pictures: Collection[str], heading: str
 ) -> list[tuple[str, str]]:
-    return [
-        (
-            picture,
-            whole[1] if (whole := _WHOLE.fullmatch(cell)) else unicodedata.normalize("NFC", cell),
-        )
+    label_of = cache(_label)
+    pairs = [
+        (picture, label_of(cell))
         for table in tables
         for picture, cell in zip(table.pictures, _column(table, heading), strict=False)
         if picture and picture in pictures and cell not in _NO_VALUE
     ]
+    # `Dog` is a slip for the more common `dog`, but `A` and `a` are two classes of letters.
+    counts, usual = Counter(label for _, label in pairs), dict[str, str]()
+    for label in sorted(counts, key=lambda label: (-counts[label], label)):
+        usual.setdefault(label.casefold(), label)
+    return [(name, usual[label.casefold()] if len(label) > 2 else label) for name, label in pairs]
+
+
+def _label(cell: str) -> str:
+    """One spelling for what looks the same, and for a whole number that was saved as a float."""
+    label = " ".join(unicodedata.normalize("NFC", cell).split())
+    if _DECIMAL.fullmatch(label) and (number := float(label.replace(",", "."))).is_integer():
+        return str(int(number))
+    return label
 
 
 def _column(table: LabelTable, heading: str) -> list[str]:

@@ -65,6 +65,9 @@ def find_masks(names: Iterable[str], look_like_masks: Callable[[list[str]], bool
         found = [file.whole for file in group]
         if _one_to_one(sure, group) or (_one_to_one(doubtful, group) and look_like_masks(found)):
             masks.update(found)
+        elif all(file.in_folder for file in group):
+            # A class that is called `mask` may have masks of its own.
+            masks |= find_masks(found, look_like_masks) if len(group) < len(files) else set()
     return masks
 
 

@@ -150,7 +150,7 @@ def look_like_masks(files: list[bytes]) -> bool:
     for data in files:
         with decoder_settings(), opened(data, "") as image:
             small = image.resize((_MASK_SAMPLE, _MASK_SAMPLE), Image.Resampling.NEAREST)
-        values = np.atleast_3d(small)
+        values = np.atleast_3d(np.asarray(small))
         counts = np.sort(np.unique(values[..., 0], return_counts=True)[1])
         is_grey = values.shape[2] < 3 or not np.ptp(values[..., :3], axis=2).any()
         if not is_grey or counts[-_MASK_VALUES:].sum() < 0.9 * counts.sum():

@@ -18,7 +18,7 @@ def narrowed(image: Image.Image, data: bytes, scale: Scale, seen: Observations) 
         decode = imagecodecs.png_decode if image.format == "PNG" else imagecodecs.jpeg2k_decode
         values = np.atleast_3d(decode(data))
     elif image.mode[0] in "IF":
-        values = np.atleast_3d(image)
+        values = np.atleast_3d(np.asarray(image))
         if image.format == "PPM" and image.mode == "I":
             values = values.astype(np.uint16)
     else:

@@ -30,7 +30,7 @@ class Framing(NamedTuple):
     scale: Scale = Scale()
 
     def cuts_off_most(self, width: int, height: int) -> bool:
-        return 2 * self.side(width, height) ** 2 < width * height
+        return not self.pad and 2 * (self.crop or min(width, height)) ** 2 < width * height
 
     def side(self, width: int, height: int) -> int:
         """The side of the square that is scaled to `resolution`."""

@@ -55,7 +55,7 @@ def kind_of(dtype: np.dtype[Any]) -> str:
     """Values of one kind share a scale."""
     if dtype.kind == "f":
         return "float"
-    return "16-bit" if dtype.name == "uint16" else "integer"
+    return "16-bit" if (dtype.kind, dtype.itemsize) == ("u", 2) else "integer"
 
 
 def usual_span(kind: str, low: float, high: float) -> Span | None:
@@ -100,7 +100,7 @@ def eight_bit(
         span = (scale.given if bits > 8 else None) or (0, 2**bits - 1)
     else:
         span = _dataset_span(colours if missing is None else colours[~missing], scale, seen)
-    if span == ALL_16_BITS and values.dtype.name == "uint16" and values.shape[2] > 1:
+    if span == ALL_16_BITS and values.shape[2] > 1 and kind_of(values.dtype) == "16-bit":
         # As Pillow narrows them, so that these pictures keep the hashes that they have had.
         return (values >> 8).astype(np.uint8)
     pixels = scaled(colours, *span)
@@ -133,6 +133,10 @@ def scaled(values: Any, black: float, white: float) -> Any:
     pixels = np.empty(values.shape, np.uint8)
     rows = max(1, _STRIP_VALUES * len(values) // values.size)
     for start in range(0, len(values), rows):
-        levels = (values[start : start + rows].astype(np.float64) - black) * (255 / (white - black))
-        pixels[start : start + rows] = np.fmin(np.fmax(np.rint(levels), 0), 255)
+        levels = values[start : start + rows].astype(np.float64)
+        levels -= black
+        levels *= 255 / (white - black)
+        if values.dtype.kind == "f":
+            levels[np.isnan(levels)] = 0
+        pixels[start : start + rows] = np.rint(levels, out=levels).clip(0, 255, out=levels)
     return pixels

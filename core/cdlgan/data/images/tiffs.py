@@ -27,7 +27,8 @@ _MODES = {
 }
 _JPEG_COMPRESSIONS = (6, 7, 33007, 34892)
 _PREMULTIPLIED, _STRAIGHT = 1, 2
-_NO_DATA = "GDAL_NODATA"
+# GDAL's tag for the value that marks a pixel as not measured.
+_NO_DATA = 42113
 
 
 class Page(NamedTuple):
@@ -40,8 +41,11 @@ class Page(NamedTuple):
 
 def suits_pillow(image: Any) -> bool:
     """Pillow narrows deep colour to its high bytes, and takes signed bytes for unsigned."""
-    bits = image.tag_v2.get(ExifTags.Base.BitsPerSample, (1,))
-    return bool(max(bits) <= 8 and max(image.tag_v2.get(ExifTags.Base.SampleFormat, (1,))) == 1)
+    tags, names = image.tag_v2, ExifTags.Base
+    bits = max(tags.get(names.BitsPerSample, (1,)))
+    plain_grey = image.mode.startswith("I;16") and tags.get(names.PhotometricInterpretation) == 1
+    unsigned = max(tags.get(names.SampleFormat, (1,))) == 1
+    return bool(unsigned and (bits <= 8 or (bits == 16 and plain_grey and _NO_DATA not in tags)))
 
 
 def pages_of(path: str) -> Iterator[tuple[Page, int]]:

@@ -95,7 +95,11 @@ class AxesGuesser:
         if middle == last != first:
             return "NHW"
         # The middle axis is a picture's either way, and the other one is about as smooth.
-        odd = _odd_one_out(array.open())
+        roughness = _roughness(_centre(array.open(), axes=3))
+        odd = _odd_one_out(*roughness)
+        if first == middle != last and roughness[0] < roughness[1]:
+            # Square pictures of upright stripes are as smooth downwards as copies of one would be.
+            odd = 2
         if (
             odd is None
             and first != middle != last
@@ -110,22 +114,25 @@ class AxesGuesser:
         """One grey picture, or an image in each row."""
         rows, values = array.shape
         channels = next((c for c in (1, 3) if _side(values, c) >= MIN_SIDE), 0)
-        if rows == values or not channels or not self._same_width:
+        as_picture = "HW" if _fits(array.shape, "HW") else None
+        if not channels or not self._same_width or (self._several and rows == values):
             # One oblong table alone is more often features, or images with the count last.
-            return "HW" if _fits(array.shape, "HW") and (self._several or rows == values) else None
+            return as_picture if self._several or rows == values else None
         side = _side(values, channels)
-        if values not in (_MNIST_ROW, _CIFAR_ROW) and rows not in self._label_counts:
-            unrolled = array.open().reshape(rows, -1, side).swapaxes(1, 2)
-            odd = _odd_one_out(unrolled)
-            if odd == 2 and _fits(array.shape, "HW"):
+        if as_picture and values not in (_MNIST_ROW, _CIFAR_ROW) and rows not in self._label_counts:
+            # The pixel below is either in the next row, or one image's width further along.
+            sample = _centre(array.open(), axes=1)
+            next_row = _roughness(sample)[0]
+            beside, further = (_mean_step(sample[:, by:] - sample[:, :-by]) for by in (1, side))
+            odd = _odd_one_out(next_row, beside, further)
+            if odd == 2 or (odd is None and rows == values):
                 return "HW"
-            _, across, down = _roughness(unrolled[:_SAMPLED_SIDE])
             # A wide picture, such as a spectrogram, changes far more in `side` steps than in one.
-            if odd is None and (not _is_oblong(rows, values) or down - across > 4 * _CLEARLY):
+            if odd is None and (not _is_oblong(rows, values) or further - beside > 4 * _CLEARLY):
                 raise _ambiguous(array, "HW if it is one picture", "NHW or NHWC if each row is one")
         if channels == 1:
             return "NHW"
-        sample = array.open()[:_SAMPLED_SIDE]
+        sample = _centre(array.open(), axes=1)
         planar = _roughness(sample.reshape(-1, 3, side, side))[2:]
         mixed = _roughness(sample.reshape(-1, side, side, 3))[1:3]
         if abs(sum(planar) - sum(mixed)) < _CLEARLY:
@@ -135,7 +142,7 @@ class AxesGuesser:
 
 def channel_axes(shape: tuple[int, ...]) -> str | None:
     """Of four axes, the short one that holds the channels tells the order."""
-    usual = ("NHWC", "NCHW", "HWCN", "CHWN") if len(shape) == 4 else ()
+    usual = ("NHWC", "NCHW", "HWCN") if len(shape) == 4 else ()
     return next((axes for axes in usual if _fits(shape, axes)), None)
 
 
@@ -155,22 +162,29 @@ def _is_oblong(one: int, other: int) -> bool:
     return max(one, other) > _MOST_OBLONG * min(one, other)
 
 
-def _odd_one_out(values: np.ndarray) -> int | None:
-    """Of the first and last of three axes, the one that is clearly unlike the middle one."""
-    starts = [max(0, length - _SAMPLED_SIDE) // 2 for length in values.shape]
-    centre = values[tuple(slice(start, start + _SAMPLED_SIDE) for start in starts)]
-    first, middle, last = _roughness(centre)
-    distances = abs(first - middle), abs(last - middle)
-    if min(distances) > 2 * _CLEARLY or not abs(distances[0] - distances[1]) > _CLEARLY:
+def _odd_one_out(first: float, middle: float, last: float) -> int | None:
+    """Of the first and last of three roughnesses, the one that is clearly unlike the middle one."""
+    near, far = sorted([abs(first - middle), abs(last - middle)])
+    if near > 4 * _CLEARLY or far < 1.5 * near + _CLEARLY:
         return None
-    return 0 if distances[0] > distances[1] else 2
+    return 0 if abs(first - middle) == far else 2
+
+
+def _centre(values: np.ndarray, axes: int) -> np.ndarray:
+    """A sample of floats, from the middle of the first `axes` axes."""
+    starts = [max(0, length - _SAMPLED_SIDE) // 2 for length in values.shape[:axes]]
+    centre = values[tuple(slice(start, start + _SAMPLED_SIDE) for start in starts)]
+    return np.asarray(np.nan_to_num(centre.astype(np.float64), posinf=0, neginf=0))
 
 
 def _roughness(values: np.ndarray) -> list[float]:
-    """For each axis, the logarithm of the mean step between neighbours."""
-    values = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
-    steps = (np.abs(np.diff(values, axis=axis)) for axis in range(values.ndim))
-    return [math.log(step.sum() / max(1, step.size) + 1e-12) for step in steps]
+    """Along each axis."""
+    return [_mean_step(np.diff(values, axis=axis)) for axis in range(values.ndim)]
+
+
+def _mean_step(steps: np.ndarray) -> float:
+    """As a logarithm, so that differences are ratios."""
+    return math.log(np.abs(steps).sum() / max(1, steps.size) + 1e-12)
 
 
 def _ambiguous(array: StoredArray, one: str, other: str) -> DatasetError:

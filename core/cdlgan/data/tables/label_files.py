@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -46,7 +47,9 @@ def read_cells(entry: FileEntry, reader: Reader) -> Cells:
         if suffix == "json":
             return _from_json(json.loads(text))
         if suffix in ("jsonl", "ndjson"):
-            return _from_json([json.loads(line) for line in text.split("\n") if line.strip()])
+            return _from_json(
+                [json.loads(line) for line in re.split("[\r\n]", text) if line.strip()]
+            )
         return _from_csv(text)
     except (ValueError, csv.Error, RecursionError) as error:
         raise Unreadable(f"damaged: {error}") from None
