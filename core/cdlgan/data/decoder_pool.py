@@ -17,7 +17,6 @@ from itertools import chain, islice
 from queue import Empty, SimpleQueue
 from typing import Any, Literal
 
-from cdlgan.cores import usable_cores
 from cdlgan.data.batches import Batch
 from cdlgan.data.images.framing import Framing
 
@@ -92,6 +91,9 @@ class DecoderPool:
     """Starts no process until there is enough work for one."""
 
     def __init__(self) -> None:
+        # Here, so that no decoder process spends its first moments loading joblib.
+        from cdlgan.cores import usable_cores
+
         self._cores = usable_cores()
         self._threads = ThreadPoolExecutor(self._cores)
         self._idle: SimpleQueue[_Decoder] = SimpleQueue()
