@@ -92,6 +92,8 @@ class DecoderPool:
     """Starts no process until there is enough work for one."""
 
     def __init__(self) -> None:
+        # Here, so that no decoder process spends its first moments loading joblib.
+
         self._cores = usable_cores()
         self._threads = ThreadPoolExecutor(self._cores)
         self._idle: SimpleQueue[_Decoder] = SimpleQueue()
