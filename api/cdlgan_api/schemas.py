@@ -309,6 +309,12 @@ class Dataset(Reply):
     """1 for grey, 3 for colour."""
     classes: list[str] = []
     """Class names, in the order of their labels."""
+    class_counts: list[int] | None = None
+    """Images in each of `classes`. Like the next two, null if its import did not count them."""
+    duplicates: int | None = None
+    """Images whose pixels repeat those of another."""
+    blank: int | None = None
+    """Images that are all of one colour."""
     sha256: str | None = None
     """Covers pixels, labels and shape. The same hash gives the same training run."""
     skipped: list[Skipped] = []
@@ -316,7 +322,7 @@ class Dataset(Reply):
     skipped_count: int = 0
     """How many files could not be used in all."""
     notes: list[str] = []
-    """Choices that the import made."""
+    """Choices that the import made, and what it found."""
     created_at: datetime | None = None
     """When it was added."""
 

@@ -3,6 +3,7 @@
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
+from cdlgan.errors import DatasetError
 from cdlgan.formats.dataset import DatasetInfo
 from cdlgan.specs.base import suggestion
 from cdlgan.specs.imports import ImportOptions
@@ -85,8 +86,8 @@ def check_addable(session: Session, spec: ImportSpec, caller: Caller, settings: 
     if spec.source == BUILT_IN:
         if spec.name not in BUILT_IN_DATASETS:
             raise Invalid(f"The built-in datasets are {', '.join(BUILT_IN_DATASETS)}.", "name")
-        if spec.options != ImportOptions():
-            raise Invalid("A built-in dataset takes no import options.", "source")
+        if spec.options != ImportOptions() or spec.base:
+            raise Invalid("A built-in dataset takes no import options, and no base.", "source")
     elif spec.name in BUILT_IN_DATASETS and caller.role != "admin":
         raise Forbidden(
             f"Only an admin may reuse the built-in name '{spec.name}'. Choose another.", "name"
@@ -98,6 +99,14 @@ def check_addable(session: Session, spec: ImportSpec, caller: Caller, settings: 
             f"A dataset named '{spec.name}' exists. Choose another name, or delete it first.",
             "name",
         )
+    if spec.base == spec.name:
+        raise Invalid("A dataset cannot be its own base. Choose another name.", "name")
+    # A base that is still being imported is compared with the options once it is ready.
+    if spec.base and (base := describe(session, spec.base, "base")):
+        try:
+            spec.options.inheriting(base)
+        except DatasetError as error:
+            raise Invalid(str(error), "base") from None
 
 
 def _check_allowed(source: str, settings: Settings) -> None:
@@ -124,11 +133,13 @@ def add(session: Session, spec: ImportSpec, caller: Caller, job_id: str) -> Job:
         spec=spec.model_dump(mode="json"),
         owner=owner,
         dataset=spec.name,
+        reference=spec.base,
         device="cpu",
         light=True,
         priority=_IMPORT_PRIORITY,
     )
     lifecycle.enqueue(session, job)
+    send_for(session, job)
     return job
 
 

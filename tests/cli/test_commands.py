@@ -5,6 +5,7 @@ import gc
 import json
 import os
 import re
+import shlex
 import signal
 import threading
 from pathlib import Path
@@ -44,7 +45,9 @@ def test_a_folder_gives_what_the_library_imports_from_it(cdlgan, tmp_path):
     options = ImportOptions(fit="pad", resolution=32, subset=41, seed=3, split="all")
     expected = import_dataset(folder, tmp_path / "stored", options)
 
-    flags = [f"--{name}={value}" for name, value in options.model_dump(exclude={"crop"}).items()]
+    flags = [
+        f"--{name}={value}" for name, value in options.model_dump(exclude_defaults=True).items()
+    ]
     added = cdlgan("datasets", "add", "Pets", folder, *flags, "--json").json
     assert (added["images"], added["sha256"], added["status"]) == (41, expected.sha256, "ready")
     assert {s["file"] for s in added["skipped"]} == {s.file for s in expected.skipped}
@@ -61,6 +64,32 @@ def test_a_folder_gives_what_the_library_imports_from_it(cdlgan, tmp_path):
     assert Image.open(cdlgan("datasets", "preview", "pets", "--json").json["file"]).width > 32
     cdlgan("datasets", "delete", "pets")
     assert "no dataset 'pets'" in cdlgan("datasets", "show", "pets", ok=False).error
+
+
+def test_an_import_that_asks_for_an_option_gives_a_command_that_works(cdlgan):
+    Path("my pets").mkdir()
+    for index in range(4):
+        Image.new("RGB", (16, 16), (index, 0, 0)).save(f"my pets/{index}.png")
+    rows = "".join(f"{index}.png,{'ab'[index % 2]},{'xy'[index // 3]}\n" for index in range(4))
+    Path("my pets/pets.csv").write_text(f"file,breed,coat\n{rows}")
+    error = cdlgan("train", "my pets", "--resolution", 32, ok=False).error
+    add, train = map(shlex.split, re.findall("`cdlgan (.*?)`", error.replace("VALUE", "coat")))
+    added = cdlgan(*add, "--json").json
+    assert (added["classes"], added["class_counts"], added["resolution"]) == (
+        ["x", "y"],
+        [3, 1],
+        32,
+    )
+    assert train == ["train", added["name"]]
+    more = ("datasets", "add", "more", "my pets", "--label-column", "breed", "--json")
+    grown = cdlgan(*more, "--base", added["name"]).json
+    assert (grown["classes"], grown["duplicates"]) == (["a", "b", "x", "y"], 4)
+
+
+def test_options_that_are_not_set_leave_the_name_of_a_trained_folder_as_released():
+    released = '{"resolution":32,"fit":"crop","crop":null,"split":null,"subset":null,"seed":0}'
+    assert ImportOptions(resolution=32, background="fff000").model_dump_json() != released
+    assert ImportOptions(resolution=32).model_dump_json() == released
 
 
 def test_a_failed_import_gives_its_cause(cdlgan):
@@ -221,7 +250,9 @@ jobs metrics x --points 5; jobs metrics x --format csv; jobs metrics x --format 
 study submit study.json; study list --owner x; study show x; study cancel x
 study delete x --force; study table {study}; study plot x --score x --cells x
 datasets add x s3://x/x --resolution 32 --crop 9 --split all --subset 1 --seed 1
-datasets add x s3://x/x --fit pad
+datasets add x s3://x/x --fit pad --base y --background red --classes-from none --keep-masks
+datasets add x s3://x/x --label-table x --label-column x --pages all --axes NHW
+datasets add x s3://x/x --black-level -1 --white-level 1
 datasets list; datasets show x; datasets preview x; datasets image x 0; datasets delete x --force
 keys create x --role x; keys list; keys revoke x; status; workers; metrics
 """

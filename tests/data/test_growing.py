@@ -38,6 +38,11 @@ def pictures(folders, seed, channels=(3,)):
         ("a b", "c"),
         ("set/a set/b", "set/b/2023 set/b/2024"),
         ("a", "a b"),
+        ("cats", "dogs"),
+        ("set/cats", "set/dogs set/ants"),
+        ("00000", "00001"),
+        ("cats", ". dogs"),
+        (". .", "dogs"),
         (". .", "a b"),
     ],
 )

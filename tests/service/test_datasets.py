@@ -54,6 +54,36 @@ def test_an_upload_is_stored_exactly_and_never_overwritten(service):
     assert not [key for key in service.stored_keys() if dataset["job"] in key]
 
 
+def test_a_grown_dataset_equals_one_import_and_can_be_fine_tuned_on(service):
+    images = pictures(12, seed=3)
+    # The base may still be importing, and the jobs that follow wait in turn.
+    post(service, 201, "old", zipped(images[:8]), resolution=32)
+    post(service, 201, "grown", zipped(images[8:]), base="Old")
+    first = service.wait(service.submit(dataset="old", steps=1))
+    tuned = service.submit(dataset="grown", steps=1, fine_tune=first["id"])
+    whole = service.add_dataset("whole", zipped(images), resolution=32)
+    assert service.wait(tuned)["result"]["step"] == 1
+    service.call("DELETE", "/v1/datasets/old", 204)
+    grown = service.call("GET", "/v1/datasets/grown")
+    assert (grown["sha256"], grown["class_counts"]) == (whole["sha256"], [6, 6])
+    for cause, params in {
+        "no dataset 'old'": {"base": "old"},
+        "resolution 32": {"base": "grown", "resolution": 16},
+        "holds numbers": {"base": "gaussian-1d"},
+    }.items():
+        (error,) = post(service, 422, "refused", b"x", **params)["errors"]
+        assert error["field"] == "base" and cause in error["message"]
+    post(service, 422, "digits", source="built-in", base="grown")
+    post(service, 422, "digits", b"x", base="digits")
+
+
+def test_the_largest_resolution(service):
+    images = pictures(2, side=512)
+    assert service.add_dataset("largest", zipped(images), resolution=512)["resolution"] == 512
+    stored = pixels_of(service.client.get("/v1/datasets/largest/images/1.png"))
+    assert (images == stored).all(axis=(1, 2, 3)).any()
+
+
 def test_a_large_upload_of_unstated_length(service):
     images, buffer = pictures(1500, side=64), io.BytesIO()
     np.save(buffer, images)

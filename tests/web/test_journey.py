@@ -56,7 +56,7 @@ def value_in(legend_entry):
 
 @pytest.mark.parametrize("how", ["dropped", "chosen"])
 def test_a_folder_gives_the_dataset_that_the_library_reads(service, visit, tmp_path, how):
-    visit.allow(404)
+    visit.allow(404, 422)
     folder, long = tmp_path / "My Café", "猫" * 60
     # More files than a browser hands over at once, and paths too long for a plain tar.
     for index, pixels in enumerate(pictures(260)):
@@ -79,7 +79,7 @@ def test_a_folder_gives_the_dataset_that_the_library_reads(service, visit, tmp_p
     expect(visit.card("Skipped files").get_by_role("cell").first).to_have_text(
         f"{MARKUP}/{MARKUP}.jpg"
     )
-    expect(visit.card("Contents").locator(".chip")).to_have_text([MARKUP, long])
+    expect(visit.card("Contents").locator(".chip")).to_have_text([f"{MARKUP} 130", f"{long} 130"])
     expected = load_dataset(folder, cache=tmp_path / "cache").info.sha256
     assert service.call("GET", "/v1/datasets/my-cafe")["sha256"] == expected
     preview = service.client.get("/v1/datasets/my-cafe/preview.png").content
@@ -90,15 +90,35 @@ def test_a_folder_gives_the_dataset_that_the_library_reads(service, visit, tmp_p
     expect(page.locator(".tile")).to_have_text([re.compile("pets")])
 
 
+def test_a_folder_with_a_table_of_labels_is_added_to_a_dataset(service, visit, tmp_path):
+    visit.allow(404, 422)
+    (folder := tmp_path / "more").mkdir()
+    for index in range(3):
+        Image.new("RGBA", (16, 16)).save(folder / f"{index}.png")
+    (folder / "pets.csv").write_text("file,breed,coat\n0.png,b,x\n1.png,c,x\n2.png,c,y\n")
+    page = visit.open("datasets")
+    visit.drop(folder)
+    page.get_by_text("More options").click()
+    page.get_by_label("Add to").fill("pest")
+    page.get_by_label("Label column").fill("breed")
+    visit.button("Upload").click()
+    expect(visit.error_beside("Add to")).to_contain_text("no dataset 'pest'")
+    page.get_by_label("Add to").fill("pets")
+    visit.button("Upload").click()
+    expect(visit.card("Contents").locator(".chip")).to_have_text(["a 20", "b 21", "c 2"])
+    expect(visit.card("Notes")).to_contain_text("blank, all of one colour: 3 of 43")
+    service.call("DELETE", "/v1/datasets/more", 204)
+
+
 def test_a_chosen_zip_that_is_damaged_gives_its_cause(service, visit, tmp_path):
-    visit.allow(404)
+    visit.allow(404, 409, 422)
     (tmp_path / "pets.zip").write_bytes(zipped(pictures())[:-200])
     page = visit.open("datasets")
     with page.expect_file_chooser() as chooser:
         visit.button("Choose files").click()
     chooser.value.set_files(tmp_path / "pets.zip")
     visit.button("Upload").click()
-    expect(visit.error_beside("Name")).to_contain_text("taken")
+    expect(visit.error_beside("Name")).to_contain_text("exists")
     page.get_by_label("Name", exact=True).fill(MARKUP)
     visit.button("Upload").click()
     expect(visit.error_beside("Name")).to_contain_text("letters, digits")

@@ -170,11 +170,11 @@ class Attempt(threading.Thread):
         )
         plan.spool.mkdir(parents=True, exist_ok=True)
         plan.output.mkdir(exist_ok=True)
+        plan.reference = inputs.dataset(link, job.reference, plan.cache) if job.reference else None
         if job.kind == "import":
             plan.source = inputs.import_source(link, job, plan.folder)
             return plan, None
         plan.dataset = inputs.dataset(link, job.dataset, plan.cache) if job.dataset else None
-        plan.reference = inputs.dataset(link, job.reference, plan.cache) if job.reference else None
         rendezvous = self._lead(plan) if self._leads else self._follow(plan)
         if not rendezvous:
             return plan, None

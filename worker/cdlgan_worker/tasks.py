@@ -17,6 +17,8 @@ from cdlgan_store.jobs.outcomes import Outcome
 from cdlgan_worker.plan import Plan
 
 ShouldStop = Callable[[], bool]
+# The page's list of datasets loads the preview of each.
+_PREVIEW_SIDE = 2048
 
 
 def _train(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Outcome:
@@ -103,8 +105,10 @@ def _import(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Outcome:
         info = build_built_in(spec.name, destination, emit)
     else:
         assert plan.source
-        info = import_dataset(plan.source, destination, spec.options, emit)
-    shown = min(info.images, 64 if info.is_pictures else 10_000)
+        base = Dataset.open(plan.reference) if plan.reference else None
+        info = import_dataset(plan.source, destination, spec.options, emit, base=base)
+    across = min(8, _PREVIEW_SIDE // info.resolution)
+    shown = min(info.images, across**2 if info.is_pictures else 10_000)
     spread = np.linspace(0, info.images - 1, shown, dtype=np.int64)
     (destination / PREVIEW_FILE).write_bytes(grid_png(Dataset.open(destination).take(spread)))
     result = {"dataset": spec.name, "images": info.images, "sha256": info.sha256}

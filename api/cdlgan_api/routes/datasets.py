@@ -64,13 +64,15 @@ async def add_dataset(
     source: Annotated[
         str, Query(description=ImportSpec.model_fields["source"].description)
     ] = UPLOAD,
+    base: Annotated[
+        str | None, Query(description=ImportSpec.model_fields["base"].description)
+    ] = None,
     idempotency_key: IdempotencyKey = None,
 ) -> schemas.Dataset:
     """Queues an import. The body is one file as it is, such as a zip, a tar or an array."""
-    options = {k: v for k, v in request.query_params.items() if k not in ("name", "source")}
-    spec = validate(
-        ImportSpec, {"name": name, "source": source, "options": validate(ImportOptions, options)}
-    )
+    named = {"name": name, "source": source, "base": base}
+    options = {k: v for k, v in request.query_params.items() if k not in named}
+    spec = validate(ImportSpec, {**named, "options": validate(ImportOptions, options)})
     job = await DatasetUpload(store, spec, caller, idempotency_key).take(request, token)
     store.broker.wake()
     response.headers["Location"] = f"{store.settings.root_path}/v1/datasets/{spec.name}"

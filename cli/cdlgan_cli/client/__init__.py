@@ -217,10 +217,15 @@ class Client:
         source: StrPath | Upload,
         options: ImportOptions = _NO_OPTIONS,
         on_bytes: OnBytes = ignore,
+        *,
+        base: str | None = None,
     ) -> Dataset:
-        """Sends a folder, archive or file. The dataset is ready once its `job` has succeeded."""
+        """Sends a folder, archive or file. The dataset is ready once its `job` has succeeded.
+
+        With `base`, it also holds the images of that dataset, which are not sent again.
+        """
         upload = source if isinstance(source, Upload) else Upload(Path(source))
-        params = {"name": name, **options.model_dump(exclude_defaults=True)}
+        params = {"name": name, "base": base, **options.model_dump(exclude_defaults=True)}
         try:
             # The reply to a large body is read only after all of it was sent. With none, the
             # service checks the key, the name and the options, and then misses the body.
@@ -239,11 +244,16 @@ class Client:
         return self._add_dataset(params, body)
 
     def import_dataset(
-        self, name: str, source: str = "built-in", options: ImportOptions = _NO_OPTIONS
+        self,
+        name: str,
+        source: str = "built-in",
+        options: ImportOptions = _NO_OPTIONS,
+        *,
+        base: str | None = None,
     ) -> Dataset:
         """From what the service can reach itself: `built-in`, or `s3://bucket/prefix`."""
-        params = {"name": name, "source": source, **options.model_dump(exclude_defaults=True)}
-        return self._add_dataset(params, lambda: None)
+        params = {"name": name, "source": source, "base": base}
+        return self._add_dataset(params | options.model_dump(exclude_defaults=True), lambda: None)
 
     def dataset(self, name: str) -> Dataset:
         return self.connection.call_for(Dataset, "GET", _path("datasets", name))

@@ -16,7 +16,7 @@ class Upload:
     """Holds the files that an import of the same path in the library would read."""
 
     def __init__(self, path: Path) -> None:
-        self._is_folder = path.is_dir()
+        self.path, self._is_folder = path, path.is_dir()
         if not self._is_folder and not path.is_file():
             raise DatasetError(f"There is no folder or file at {path}.")
         self._files = sorted(folder_entries(path)) if self._is_folder else [whole_file("", path)]

@@ -33,12 +33,33 @@ def add(
             help="A folder, archive or file, or s3://bucket/prefix. None for a built-in dataset.",
         ),
     ] = None,
+    base: Annotated[
+        str | None,
+        Option(help="A dataset whose images the new one holds too.", autocompletion=_names),
+    ] = None,
     resolution: Resolution = None,
     fit: Annotated[str | None, Option(help="How to make a picture square: crop or pad.")] = None,
     crop: Annotated[int | None, Option(help="Keep a centre square of this many pixels.")] = None,
     split: Annotated[str | None, Option(help="train, test, validation or all.")] = None,
     subset: Annotated[int | None, Option(help="Keep this many images, drawn at random.")] = None,
     seed: Annotated[int | None, Option(help="Decides which images the subset holds.")] = None,
+    background: Annotated[
+        str | None, Option(help="Behind transparent parts: a colour's name or six hex digits.")
+    ] = None,
+    classes_from: Annotated[str | None, Option(help="auto, folders or none.")] = None,
+    label_table: Annotated[
+        str | None, Option(help="The file in the source that holds the labels.")
+    ] = None,
+    label_column: Annotated[str | None, Option(help="The column that holds the labels.")] = None,
+    keep_masks: Annotated[bool, Option("--keep-masks", help="Take masks as pictures too.")] = False,
+    pages: Annotated[str | None, Option(help="Which pages of a TIFF: first or all.")] = None,
+    black_level: Annotated[
+        float | None, Option(help="The value that is black, where values are not 8-bit.")
+    ] = None,
+    white_level: Annotated[
+        float | None, Option(help="The one that is white, such as 4095.")
+    ] = None,
+    axes: Annotated[str | None, Option(help="An array's axes, such as NHW, HWN or NCHW.")] = None,
     as_json: Json = False,
 ) -> None:
     """Upload pictures, and wait until they are imported."""
@@ -49,7 +70,21 @@ def add(
     from cdlgan_cli.display.summaries import show_dataset
 
     given = without_none(
-        resolution=resolution, fit=fit, crop=crop, split=split, subset=subset, seed=seed
+        resolution=resolution,
+        fit=fit,
+        crop=crop,
+        split=split,
+        subset=subset,
+        seed=seed,
+        background=background,
+        classes_from=classes_from,
+        label_table=label_table,
+        label_column=label_column,
+        keep_masks=keep_masks,
+        pages=pages,
+        black_level=black_level,
+        white_level=white_level,
+        axes=axes,
     )
     options = validate(ImportOptions, given)
     if source == "":
@@ -57,9 +92,9 @@ def add(
     upload = Upload(Path(source)) if source and not source.startswith("s3://") else None
     with connect(needs_worker=True) as session:
         if upload:
-            dataset = session.send(name, upload, options)
+            dataset = session.send(name, upload, options, base)
         else:
-            dataset = session.import_dataset(name, source or "built-in", options)
+            dataset = session.import_dataset(name, source or "built-in", options, base=base)
         assert dataset.job
         session.follow(dataset.job)
         show_dataset(session.dataset(dataset.name), as_json)

@@ -59,7 +59,8 @@ Sets = Annotated[
 Owner = Annotated[str | None, Option(help="The name of the key that sent them.")]
 Limit = Annotated[int, Option(min=0, help="The most to list. 0 lists all.")]
 Resolution = Annotated[
-    int | None, Option(help="16, 32, 64, 128 or 256. By default it follows the pictures, up to 64.")
+    int | None,
+    Option(help="16, 32, 64, 128, 256 or 512. By default it follows the pictures, up to 64."),
 ]
 
 

@@ -1,5 +1,7 @@
 """A command's hold on the service: the one that is running, or else one of its own."""
 
+import re
+import shlex
 import signal
 import time
 from collections.abc import Iterator
@@ -41,6 +43,8 @@ class Session(Client):
         self._needs_worker, self._stack = needs_worker, ExitStack()
         self._own: LocalService | None = None
         self._warnings: set[str] = set()
+        self._import_commands: dict[str | None, str] = {}
+        """For the job of each upload, the command that would send it again."""
         self.queued_seconds = 0.0
         interrupt_on_signals()
 
@@ -77,8 +81,13 @@ class Session(Client):
         """Waits with a progress bar."""
         since = time.monotonic()
         self._say_what_is_ahead(id)
-        with ProgressBar(self._warnings) as bar:
-            job = self.wait(id, bar.follow)
+        try:
+            with ProgressBar(self._warnings) as bar:
+                job = self.wait(id, bar.follow)
+        except JobStopped as stop:
+            if id in self._import_commands:
+                stop.args = (f"{stop}{_how_to_answer(stop.job, self._import_commands[id])}",)
+            raise
         queued = ((job.started_at or job.created_at) - job.created_at).total_seconds()
         self.queued_seconds += min(queued, time.monotonic() - since)
         return job
@@ -142,13 +151,20 @@ class Session(Client):
         output.say(fate)
         raise typer.Exit(INTERRUPTED)
 
-    def send(self, name: str, upload: Upload, options: ImportOptions) -> Dataset:
+    def send(
+        self, name: str, upload: Upload, options: ImportOptions, base: str | None = None
+    ) -> Dataset:
         try:
             with ProgressBar() as bar:
-                return self.upload(name, upload, options, bar.transfer)
+                dataset = self.upload(name, upload, options, bar.transfer, base=base)
         except KeyboardInterrupt:
             output.say("The upload was stopped. The service keeps no part of an unfinished one.")
             raise
+        given = options.model_dump(exclude_defaults=True) | ({"base": base} if base else {})
+        flags = (_flag(n) if value is True else f"{_flag(n)}={value}" for n, value in given.items())
+        command = ["cdlgan", "datasets", "add", name, str(upload.path), *flags]
+        self._import_commands[dataset.job] = shlex.join(command)
+        return dataset
 
     def fetch(self, id: str, name: str, to: Path) -> Path:
         with ProgressBar() as bar:
@@ -184,6 +200,22 @@ class Session(Client):
             return self.wait(job.id)
         except JobStopped as stop:
             return stop.job
+
+
+def _flag(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
+
+
+def _how_to_answer(job: Job, command: str) -> str:
+    """An import asks for an option by its name in a spec, and `cdlgan train` has no flag for it."""
+    option = "|".join(ImportOptions.model_fields)
+    asked = re.search(
+        rf"\b(?:[Ss]et|choose with) ({option})\b(?:[^,]*? and ({option})\b)?", job.error or ""
+    )
+    if not asked:
+        return ""
+    flags = " ".join(f"{_flag(name)} VALUE" for name in asked.groups() if name)
+    return f" Run `{command} {flags}`, and then `cdlgan train {job.spec['name']}`."
 
 
 def _how_to_stop(job: Job) -> str:

@@ -21,7 +21,6 @@ from cdlgan.specs.base import suggestion
 from cdlgan.specs.imports import ImportOptions
 from cdlgan.specs.names import BUILT_IN_DATASETS, GAUSSIAN
 
-GAUSSIAN_DRAWS = 100_000
 DOWNLOAD_SILENCE_SECONDS = 60.0
 _TORCHVISION_CLASSES = {"mnist": "MNIST", "fashion-mnist": "FashionMNIST", "cifar10": "CIFAR10"}
 
@@ -46,32 +45,26 @@ def build_built_in(
                 raise DatasetError(f"{GAUSSIAN} holds numbers, and takes no options for pictures.")
             return _gaussian(destination, folder / "dataset")
         if name == "digits":
-            splits, resolution = {"train": _digits()}, 16
+            splits = {"train": _digits()}
         else:
-            splits, resolution = _fetch(name, options.split, ImportContext(folder, on_event)), 32
+            splits = _fetch(name, options.split, ImportContext(folder, on_event))
         source = folder / "arrays"
         source.mkdir()
         for split, (images, labels) in splits.items():
             np.save(source / f"{split}-images.npy", images)
             np.save(source / f"{split}-labels.npy", labels)
-        if base is None:
-            options = options.model_copy(update={"resolution": options.resolution or resolution})
+        if base is None and not options.resolution:
+            options = options.model_copy(update={"resolution": BUILT_IN_DATASETS[name].resolution})
         return import_dataset(source, destination, options, on_event, base=base)
 
 
 def _gaussian(destination: Path, folder: Path) -> DatasetInfo:
+    outline = BUILT_IN_DATASETS[GAUSSIAN]
     # RandomState's stream is frozen, so these are the same draws under any NumPy.
-    draws = np.random.RandomState(0).standard_normal((GAUSSIAN_DRAWS, 1, 1, 1)).astype("<f4")
-    sha256 = shape_hash(GAUSSIAN_DRAWS, 1, 1, "float32")
+    draws = np.random.RandomState(0).standard_normal((outline.images, 1, 1, 1)).astype("<f4")
+    sha256 = shape_hash(outline.images, outline.resolution, outline.channels, outline.dtype)
     sha256.update(draws.tobytes())
-    info = DatasetInfo(
-        images=GAUSSIAN_DRAWS,
-        resolution=1,
-        channels=1,
-        dtype="float32",
-        sha256=sha256.hexdigest(),
-        shard_images=GAUSSIAN_DRAWS,
-    )
+    info = outline.model_copy(update={"sha256": sha256.hexdigest()})
     with publishing(info, destination, folder):
         np.save(folder / info.shard_files[0], draws)
     return info

@@ -3,39 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from cdlgan.data.batches import Decoded
-from cdlgan.data.conventions.folders import ClassPath, first_difference
+from cdlgan.data.conventions.folders import ClassPath, are_shards, first_difference
 from cdlgan.data.import_context import ImportContext, listed, printable
 from cdlgan.errors import DatasetError
 from cdlgan.formats.dataset import Dataset, DatasetInfo
-from cdlgan.specs.imports import ImportOptions
 
 PIXEL_OPTIONS = {"fit", "crop", "background", "black_level", "white_level"}
 # No folder has this name, and a label is a path of one part.
 _IN_BASE = "/"
 _BLOCK_BYTES = 2**22
-
-
-def inherit_options(options: ImportOptions, base: Dataset) -> ImportOptions:
-    """The new pictures are read as the base's were."""
-    info = base.info
-    if not info.is_pictures:
-        raise DatasetError("The base holds numbers, so pictures cannot be added to it.")
-    stated = options.model_dump(exclude_defaults=True)
-    settled: dict[str, object] = {"resolution": info.resolution}
-    if info.pixel_options is not None:
-        # Levels are compared once the values are known, since the base may have chosen its own.
-        defaults = ImportOptions().model_dump(include={"fit", "crop", "background"})
-        settled |= defaults | info.pixel_options
-    for name, value in settled.items():
-        if stated.get(name, value) != value:
-            raise DatasetError(
-                f"The base was imported with {f'no {name}' if value is None else f'{name} {value}'}"
-                f", and its pixels cannot be read again with {name} {stated[name]}. Remove {name}, "
-                "or import all the pictures at once."
-            )
-    if not base.is_intact():
-        raise DatasetError("The base is damaged: it no longer has its hash. Import it again.")
-    return ImportOptions.model_validate(stated | settled)
 
 
 def base_images(base: Dataset, context: ImportContext) -> Iterator[Decoded]:
@@ -63,14 +39,18 @@ def merge_classes(
     shortest, differing = min(map(len, new)), first_difference(new)
     deepest = shortest - 1 if differing is None else differing
     shared = (d for d in range(deepest + 1) if any(printable(p[d]) in known for p in new))
-    depth = next(shared, deepest if base.classes else None)
-    if base.classes and differing is None and (not shortest or len(set(new)) > 1):
+    depth: int | None = next(shared, deepest)
+    if differing is None and (not shortest or len(set(new)) > 1):
         depth = next((d for d in range(shortest) if printable(new[0][d]) in known), None)
-        if depth is None:
+        if depth is None and base.classes:
             raise DatasetError(
                 f"The base has classes ({listed(base.classes)}), but some new pictures have none. "
                 "Put them in folders named as their classes, or set classes_from to none."
             )
+    if depth is not None and not base.classes:
+        # As in one import, the base's one folder is a class beside others, unless all are shards.
+        names = known | {place[depth] for place in new}
+        depth = depth if base.only_class and not are_shards(names) else None
     if depth is None:
         if any(new):
             context.note("The dataset has no classes, because its base has none.")

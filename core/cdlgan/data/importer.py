@@ -10,15 +10,13 @@ from pathlib import Path
 from PIL import ImageColor
 
 from cdlgan.data import growing
-from cdlgan.data.archives.entries import FileEntry
 from cdlgan.data.batches import Batch
-from cdlgan.data.conventions.folders import ClassPath
 from cdlgan.data.decoder_pool import Crashed, DecoderPool
 from cdlgan.data.images.framing import Framing
 from cdlgan.data.images.levels import Observations, Scale
 from cdlgan.data.import_context import ImportContext
 from cdlgan.data.limits import GIB
-from cdlgan.data.selection import Selection, file_batches
+from cdlgan.data.selection import Placed, Selection, file_batches
 from cdlgan.data.tables.arrays import measure_values
 from cdlgan.data.temporary_files import DiskList, temporary_folder
 from cdlgan.data.value_ranges import choose_ranges
@@ -53,7 +51,9 @@ def import_dataset(
     if not source.is_dir() and not source.is_file():
         raise DatasetError(f"There is no folder or file at {source}.")
     if base is not None:
-        options = growing.inherit_options(options, base)
+        options = options.inheriting(base.info)
+        if not base.is_intact():
+            raise DatasetError("The base is damaged: it no longer has its hash. Import it again.")
     base_info = None if base is None else base.info
     try:
         with temporary_folder(destination.parent) as folder, closing(DecoderPool()) as pool:
@@ -106,9 +106,8 @@ def _choose_resolution(
         for sides in (result for result in results if not isinstance(result, Crashed)):
             for side, count in sides.items():
                 reach = min(side * _MOST_ENLARGED + 1e-6, LARGEST_DEFAULT)
-                fitting[max((r for r in RESOLUTIONS if r <= reach), default=RESOLUTIONS[0])] += (
-                    count
-                )
+                filled = max((r for r in RESOLUTIONS if r <= reach), default=RESOLUTIONS[0])
+                fitting[filled] += count
         if fitting[LARGEST_DEFAULT] > selection.count / 2:
             break
     chosen = next(
@@ -144,7 +143,7 @@ def _decode(
 ) -> dict[str, ValueRange]:
     """Pictures that need the dataset's scale show their values first, and are then read again."""
     seen = Observations()
-    postponed: DiskList[tuple[FileEntry, ClassPath]] = DiskList(context.new_path())
+    postponed: DiskList[Placed] = DiskList(context.new_path())
     started, done = time.perf_counter(), 0
 
     def report() -> None:

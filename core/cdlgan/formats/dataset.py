@@ -13,7 +13,7 @@ from cdlgan.errors import DatasetError
 from cdlgan.formats.digests import fewest_channels, shape_hash
 
 FORMAT_VERSION = 1
-RESOLUTIONS = (16, 32, 64, 128, 256)
+RESOLUTIONS = (16, 32, 64, 128, 256, 512)
 INFO_FILE = "dataset.json"
 LABELS_FILE = "labels.npy"
 

@@ -5,9 +5,17 @@ import re
 from typing import Annotated, Any, Literal, Self
 
 from PIL import ImageColor
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
-from cdlgan.formats.dataset import RESOLUTIONS
+from cdlgan.errors import DatasetError
+from cdlgan.formats.dataset import RESOLUTIONS, DatasetInfo
 from cdlgan.specs.base import Integer, Number, Seed, Spec, Spelled, plain_spelling, refuse
 
 SPLIT_WORDS = {
@@ -25,6 +33,7 @@ SPLIT_WORDS = {
     "eval": "validation",
     "evaluation": "validation",
 }
+_ALWAYS_WRITTEN = ("resolution", "fit", "crop", "split", "subset", "seed")
 
 
 def _usable(resolution: int) -> int:
@@ -73,7 +82,7 @@ Split = Annotated[Literal["train", "test", "validation", "all"], BeforeValidator
 
 class ImportOptions(Spec):
     resolution: Annotated[Count, AfterValidator(_usable)] | None = None
-    """Side in pixels: 16, 32, 64, 128 or 256. By default it follows the pictures, up to 64."""
+    """In pixels: 16, 32, 64, 128, 256 or 512. By default it follows the pictures, up to 64."""
     fit: Annotated[Literal["crop", "pad"], Spelled] = "crop"
     """How a picture is made square: crop its centre, or pad it with the background."""
     crop: Count | None = None
@@ -106,6 +115,36 @@ class ImportOptions(Spec):
     @property
     def levels(self) -> tuple[float, float] | None:
         return None if self.white_level is None else (self.black_level or 0, self.white_level)
+
+    def inheriting(self, base: DatasetInfo) -> Self:
+        """For pictures that are added to `base`, which are read as its own were."""
+        if not base.is_pictures:
+            raise DatasetError("The base holds numbers, so pictures cannot be added to it.")
+        stated = self.model_dump(exclude_defaults=True)
+        settled: dict[str, object] = {"resolution": base.resolution}
+        if base.pixel_options is not None:
+            # Levels are compared once the values are known, since the base may have chosen its own.
+            fields = type(self).model_fields
+            settled |= {name: fields[name].default for name in ("fit", "crop", "background")}
+            settled |= base.pixel_options
+        for name, value in settled.items():
+            if stated.get(name, value) != value:
+                had = f"no {name}" if value is None else f"{name} {value}"
+                raise DatasetError(
+                    f"The base was imported with {had}, and its pixels cannot be read again with "
+                    f"{name} {stated[name]}. Remove {name}, or import all the pictures at once."
+                )
+        return self.model_validate(stated | settled)
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, write: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """`cdlgan train` names its dataset after this, so a new option must not show unless set."""
+        fields = type(self).model_fields
+        return {
+            name: value
+            for name, value in write(self).items()
+            if name in _ALWAYS_WRITTEN or value != fields[name].default
+        }
 
     @model_validator(mode="after")
     def _black_under_white(self) -> Self:

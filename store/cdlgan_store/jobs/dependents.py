@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from cdlgan_store.db.tables import Job
 from cdlgan_store.errors import Conflict
 from cdlgan_store.jobs import lifecycle
-from cdlgan_store.jobs.states import UNFINISHED, Status
+from cdlgan_store.jobs.states import UNFINISHED
 from cdlgan_store.keys import Caller
 
 
@@ -27,6 +27,4 @@ def refuse_or_fail(
             f"{len(jobs):,} unfinished job(s) need {needed}, such as {jobs[0].id} of "
             f"'{jobs[0].owner}'. Wait for them, or end them with --force (?force=true)."
         )
-    for job in jobs:
-        reason = f"It needs {needed}, which '{caller.name}' deleted."
-        lifecycle.finish(session, job, Status.FAILED, reason)
+    lifecycle.fail(session, jobs, f"It needs {needed}, which '{caller.name}' deleted.")

@@ -16,4 +16,6 @@ class ImportSpec(Spec):
     name: DatasetName
     source: str = UPLOAD
     """`upload`, `built-in`, or an `s3://bucket/prefix` that the operator has allowed."""
+    base: DatasetName | None = None
+    """A dataset whose images the new one holds too. They are not sent again."""
     options: ImportOptions = ImportOptions()

@@ -1,8 +1,9 @@
 """The job state machine. Each function needs an exclusive transaction and the job's row locked."""
 
 import secrets
+from collections.abc import Sequence
 
-from sqlalchemy import or_, select
+from sqlalchemy import and_, or_, select
 from sqlalchemy.orm import Session
 
 from cdlgan_store.db.database import now
@@ -47,6 +48,13 @@ def finish(session: Session, job: Job, status: Status, error: str | None = None)
         _settle_import(session, job)
 
 
+def fail(session: Session, jobs: Sequence[Job], reason: str) -> None:
+    for job in jobs:
+        # An import among them takes along the jobs that wait for it.
+        if job.status in UNFINISHED:
+            finish(session, job, Status.FAILED, reason)
+
+
 def end_attempt(session: Session, job: Job, outcome: Outcome, max_failures: int) -> None:
     if outcome.kind == "crashed" and job.peer_outcome:
         # When one node leaves, the ranks of the others crash. The cause lies with the first.
@@ -72,14 +80,15 @@ def end_attempt(session: Session, job: Job, outcome: Outcome, max_failures: int)
 
 
 def readers(session: Session, dataset: str) -> list[Job]:
-    """The unfinished jobs that need a dataset, locked."""
-    needs_it = or_(Job.dataset == dataset, Job.reference == dataset)
-    jobs = select(Job).where(Job.status.in_(UNFINISHED), needs_it, Job.kind != "import")
+    """The unfinished jobs that need a dataset, locked. An import's reference is its base."""
+    needs_it = or_(and_(Job.dataset == dataset, Job.kind != "import"), Job.reference == dataset)
+    jobs = select(Job).where(Job.status.in_(UNFINISHED), needs_it)
     return list(session.scalars(jobs.with_for_update()))
 
 
 def awaits_import(session: Session, job: Job) -> bool:
-    datasets = (session.get(Dataset, name) for name in (job.dataset, job.reference) if name)
+    needed = (job.reference,) if job.kind == "import" else (job.dataset, job.reference)
+    datasets = (session.get(Dataset, name) for name in needed if name)
     return any(dataset and dataset.info is None for dataset in datasets)
 
 
@@ -87,12 +96,12 @@ def _settle_import(session: Session, job: Job) -> None:
     """Frees the name if the import came to nothing, and tells the jobs that waited for it."""
     dataset = session.get_one(Dataset, job.dataset)
     garbage.discard(session, garbage.upload_prefix(job.id))
-    for waiting in readers(session, dataset.name):
-        if job.status == Status.SUCCEEDED:
-            waiting.blocked = awaits_import(session, waiting)
-        else:
-            cause = job.error or "Its import was cancelled."
-            finish(session, waiting, Status.FAILED, f"'{dataset.name}' was not imported. {cause}")
-    if job.status != Status.SUCCEEDED:
+    waiting = readers(session, dataset.name)
+    if job.status == Status.SUCCEEDED:
+        for reader in waiting:
+            reader.blocked = awaits_import(session, reader)
+    else:
+        cause = job.error or "Its import was cancelled."
+        fail(session, waiting, f"'{dataset.name}' was not imported. {cause}")
         garbage.discard(session, garbage.dataset_prefix(job.id, job.attempt))
         session.delete(dataset)

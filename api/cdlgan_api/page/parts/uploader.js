@@ -1,15 +1,15 @@
 // The form that takes a dropped or chosen file or folder. It outlives its view, as its upload does.
 
-import { get, Problem, unlessMissing, upload, withQuery } from "../api.js";
+import { upload, withQuery } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { bytes, counted } from "../format.js";
-import { field, form, number, select, text } from "./forms.js";
+import { checkbox, field, form, number, select, text } from "./forms.js";
 import { dropped, picked } from "./sources.js";
 import { bar, go, toast } from "./widgets.js";
 
 const RESOLUTIONS = [
   ["", "From the pictures"],
-  ...[16, 32, 64, 128, 256].map((side) => [side, `${side} px`]),
+  ...[16, 32, 64, 128, 256, 512].map((side) => [side, `${side} px`]),
 ];
 
 let source = null;
@@ -42,6 +42,26 @@ const details = form(
     ),
     field("Keep at most", number("subset", "all images")),
   ),
+  h(
+    "details",
+    h("summary", "More options"),
+    h(
+      "div.fields",
+      field("Add to", text("base"), "A dataset whose images the new one holds too."),
+      field("Split", select("split", [["", "train"], "test", "validation", "all"])),
+      field("Centre crop", number("crop", "none"), "A square of this many pixels."),
+      field("Background", text("background", { placeholder: "white" }), "A name or hex digits."),
+      field("Classes from", select("classes_from", [["", "auto"], "folders", "none"])),
+      field("Label table", text("label_table"), "A file among the pictures, such as train.csv."),
+      field("Label column", text("label_column")),
+      field("Pages", select("pages", [["", "auto"], "first", "all"]), "Of each TIFF."),
+      // Not `number`, whose keyboard may have no minus sign.
+      field("Black level", text("black_level"), "For values that are not 8-bit."),
+      field("White level", text("white_level"), "Such as 4095 for 12 bits."),
+      field("Axes", text("axes"), "Of an array, such as NHW or NCHW."),
+    ),
+    field("Keep masks", checkbox("keep_masks")),
+  ),
   progress,
 );
 const zone = h(
@@ -54,7 +74,7 @@ const zone = h(
   summary,
   h(
     "p.help",
-    "Pictures in a folder, zip or tar, or an array or Parquet file. Subfolders become classes.",
+    "Pictures in a folder, zip or tar, or an array or Parquet file. Classes come from subfolders, or a table of labels.",
   ),
   h(
     "div.actions",
@@ -100,7 +120,8 @@ function choose(given) {
 }
 
 async function send(values) {
-  await checkName(values.name);
+  const path = withQuery("datasets", values);
+  await check(path);
   const { body } = source;
   stopping = new AbortController();
   const stop = () => stopping.abort();
@@ -114,7 +135,7 @@ async function send(values) {
   onProgress(0);
   let dataset;
   try {
-    dataset = await upload(withQuery("datasets", values), body, onProgress, stopping.signal);
+    dataset = await upload(path, body, onProgress, stopping.signal);
   } catch (problem) {
     if (!uploader.isConnected) toast(problem.message);
     throw problem;
@@ -122,21 +143,20 @@ async function send(values) {
     stopping = null;
     redraw(progress);
   }
+  // The next upload must not join this one's base, or take its folded options, unseen.
+  details.reset();
   choose(null);
   if (uploader.isConnected) go(`/datasets/${dataset.name}`);
   else toast(`${dataset.name} is uploaded, and is being imported.`);
 }
 
-/** A browser hears a refusal only once it has sent everything, so the likely ones are found first. */
-async function checkName(given = "") {
-  const refuse = (message) => new Problem(422, { errors: [{ field: "name", message }] });
-  if (!/^[a-z0-9][\w.-]{0,63}$/i.test(given)) {
-    throw refuse(
-      "Use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or a digit.",
-    );
+/** A browser hears a refusal only once it has sent everything, so it first asks with no body. */
+async function check(path) {
+  try {
+    await upload(path, new Blob(), () => {}, new AbortController().signal);
+  } catch (problem) {
+    if (problem.errors?.[0]?.field !== "body") throw problem;
   }
-  const held = await get(`datasets/${given}`).catch(unlessMissing);
-  if (held && held.status !== "available") throw refuse("This name is taken. Choose another.");
 }
 
 addEventListener("beforeunload", (event) => stopping && event.preventDefault());

@@ -75,12 +75,17 @@ function contents({
   resolution,
   channels,
   classes,
+  class_counts,
+  duplicates,
+  blank,
   notes,
   skipped,
   skipped_count,
 }) {
   const preview = `datasets/${name}/preview.png`;
   const unlisted = classes.length - MOST_CLASSES;
+  const chip = (name, label) =>
+    h("span.chip", name, class_counts && [" ", h("b", count(class_counts[label]))]);
   return h(
     "div.columns",
     ui.card(
@@ -97,15 +102,21 @@ function contents({
           ["Size", `${resolution} px`],
           ["Colour", channels === 1 ? "Grey" : "RGB"],
           ["Classes", count(classes.length)],
+          ["Duplicates", duplicates == null ? null : count(duplicates)],
+          ["Blank", blank == null ? null : count(blank)],
         ]),
         h(
           "div.chips",
-          classes.slice(0, MOST_CLASSES).map((name) => h("span.chip", name)),
+          classes.slice(0, MOST_CLASSES).map(chip),
           unlisted > 0 && `and ${count(unlisted)} more`,
         ),
-        notes.map((note) => h("p.help", note)),
         h("p.help.id", `SHA-256 ${sha256}`),
       ),
+      notes.length > 0 &&
+        ui.card(
+          "Notes",
+          notes.map((note) => h("p", note)),
+        ),
       ui.card("Skipped files", skippedFiles(name, skipped, skipped_count)),
     ),
   );
