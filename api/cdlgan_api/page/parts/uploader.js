@@ -47,7 +47,7 @@ const details = form(
     h("summary", "More options"),
     h(
       "div.fields",
-      field("Add to", text("base"), "A dataset whose images the new one holds too."),
+      field("Base", text("base"), "A dataset whose images the new one holds too."),
       field("Split", select("split", [["", "train"], "test", "validation", "all"])),
       field("Centre crop", number("crop", "none"), "A square of this many pixels."),
       field("Background", text("background", { placeholder: "white" }), "A name or hex digits."),

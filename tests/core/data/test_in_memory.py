@@ -8,7 +8,7 @@ from PIL import Image
 
 from cdlgan.data import load_dataset
 from cdlgan.errors import DatasetError
-from tests.data.helpers import encoded, labelled, lanczos, noise, pairs, same_images
+from tests.core.data.helpers import encoded, labelled, lanczos, noise, pairs, same_images
 
 IMAGES = noise(4, 32, 32, 3)
 

@@ -21,7 +21,7 @@ from cdlgan.errors import DatasetError
 from cdlgan.formats.dataset import Dataset
 from cdlgan.formats.events import Progress, Working
 from cdlgan.specs.imports import ImportOptions
-from tests.data.helpers import (
+from tests.core.data.helpers import (
     CORNERS,
     FatalBatch,
     corners_of,

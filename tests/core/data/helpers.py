@@ -5,15 +5,14 @@ import os
 import struct
 import tarfile
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from cdlgan.data.batches import FileBatch
+from tests.core.helpers import SHARED_DATA as SHARED
 
-SHARED = Path(__file__).parents[3] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs ../shared/data")
 
 # Top left, top right, bottom left, bottom right. Any flip or turn changes the picture.

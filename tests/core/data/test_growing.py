@@ -8,7 +8,7 @@ import pytest
 from cdlgan.data import build_built_in, load_dataset
 from cdlgan.errors import DatasetError
 from cdlgan.formats.dataset import Dataset
-from tests.data.helpers import encoded, everything, labelled, noise, noted, tiff, write
+from tests.core.data.helpers import encoded, everything, labelled, noise, noted, tiff, write
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.data.helpers import encoded, noise, noted, npy, quarters, same_images
+from tests.core.data.helpers import encoded, noise, noted, npy, quarters, same_images
 
 PICTURES = noise(6, 32, 32, 3)
 MASK = quarters(np.uint8([0, 1, 1, 0]))

@@ -6,7 +6,7 @@ import pytest
 from cdlgan.data import import_dataset
 from cdlgan.formats.dataset import Dataset
 from cdlgan.specs.imports import ImportOptions
-from tests.data.helpers import everything, write
+from tests.core.data.helpers import everything, write
 
 
 @pytest.fixture

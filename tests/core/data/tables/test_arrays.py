@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from cdlgan.errors import DatasetError
-from tests.data.helpers import (
+from tests.core.data.helpers import (
     encoded,
     idx,
     labelled,
@@ -19,7 +19,7 @@ from tests.data.helpers import (
     parquet,
     same_images,
 )
-from tests.data.sources import (
+from tests.core.data.sources import (
     COLOUR,
     IMAGES,
     PNGS,

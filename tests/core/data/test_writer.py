@@ -8,13 +8,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from cdlgan.data import writer
-from tests.data.helpers import (
+from tests.core.data.helpers import (
     everything,
     labelled,
     noise,
     npz,
 )
-from tests.data.sources import FOLDERS, IDX, IMAGES, LABELS
+from tests.core.data.sources import FOLDERS, IDX, IMAGES, LABELS
 
 
 def test_the_hash_follows_pixels_labels_and_shape(imported):

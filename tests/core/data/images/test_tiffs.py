@@ -8,7 +8,7 @@ import pytest
 import tifffile
 
 from cdlgan.errors import DatasetError
-from tests.data.helpers import (
+from tests.core.data.helpers import (
     CORNERS,
     LUMA,
     corners_of,

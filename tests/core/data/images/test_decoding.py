@@ -17,7 +17,7 @@ from cdlgan.data.images.framing import Framing
 from cdlgan.data.images.levels import Observations
 from cdlgan.data.limits import Unreadable
 from cdlgan.errors import DatasetError
-from tests.data.helpers import (
+from tests.core.data.helpers import (
     CORNERS,
     LUMA,
     corners_of,

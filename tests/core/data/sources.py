@@ -4,7 +4,7 @@ import gzip
 
 import numpy as np
 
-from tests.data.helpers import (
+from tests.core.data.helpers import (
     encoded,
     idx,
     noise,

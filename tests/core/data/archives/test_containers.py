@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from cdlgan.errors import DatasetError
-from tests.data.helpers import (
+from tests.core.data.helpers import (
     SHARED,
     encoded,
     everything,
@@ -31,7 +31,7 @@ from tests.data.helpers import (
     write,
     zipped,
 )
-from tests.data.sources import (
+from tests.core.data.sources import (
     COLOUR,
     FILE_FORMS,
     FOLDER_FORMS,

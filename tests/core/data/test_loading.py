@@ -14,7 +14,7 @@ import pytest
 from cdlgan.data import build_built_in, load_dataset
 from cdlgan.errors import DatasetError, SpecError
 from cdlgan.formats.dataset import Dataset
-from tests.data.helpers import (
+from tests.core.data.helpers import (
     encoded,
     everything,
     idx,
@@ -214,6 +214,6 @@ def test_mistakes_get_the_mend(load):
         load("digts")
     with pytest.raises(SpecError, match="Did you mean 'resolution'"):
         load("digits", resolutoin=32)
-    for given, nearest in ((28, 32), (100, 128), (178, 128), (1024, 256), (4, 16)):
+    for given, nearest in ((28, 32), (100, 128), (178, 128), (1024, 512), (4, 16)):
         with pytest.raises(SpecError, match=f"nearest that they can is {nearest};"):
             load("digits", resolution=given)

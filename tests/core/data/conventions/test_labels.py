@@ -5,7 +5,7 @@ import json
 import pytest
 
 from cdlgan.errors import DatasetError
-from tests.data.helpers import encoded, labelled, noise, noted, npy, pairs, tarred, zipped
+from tests.core.data.helpers import encoded, labelled, noise, noted, npy, pairs, tarred, zipped
 
 IMAGES = noise(6, 32, 32, 3)
 PNGS = [encoded(image) for image in IMAGES]

@@ -5,7 +5,7 @@ import unicodedata
 
 import pytest
 
-from tests.data.helpers import (
+from tests.core.data.helpers import (
     encoded,
     noise,
     npz,
@@ -13,7 +13,7 @@ from tests.data.helpers import (
     tarred,
     zipped,
 )
-from tests.data.sources import COLOUR, FILE_FORMS, FOLDERS, PNGS, SHARDS
+from tests.core.data.sources import COLOUR, FILE_FORMS, FOLDERS, PNGS, SHARDS
 
 
 def test_system_files_and_notes_are_ignored(imported):

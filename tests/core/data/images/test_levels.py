@@ -7,7 +7,7 @@ import pytest
 from cdlgan.errors import SpecError
 from cdlgan.specs import validate
 from cdlgan.specs.imports import ImportOptions
-from tests.data.helpers import encoded, everything, noise, noted, npy, same_images, tiff
+from tests.core.data.helpers import encoded, everything, noise, noted, npy, same_images, tiff
 
 
 def frames(values, dtype, save=tiff, channels=()):

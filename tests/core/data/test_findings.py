@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from cdlgan.formats.dataset import DatasetInfo
-from tests.data.helpers import encoded, noise, noted, npz
+from tests.core.data.helpers import encoded, noise, noted, npz
 
 IMAGES = noise(20, 32, 32, 3)
 
