@@ -3,7 +3,6 @@
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from cdlgan.errors import DatasetError
 from cdlgan.formats.dataset import DatasetInfo
 from cdlgan.specs.base import suggestion
 from cdlgan.specs.imports import ImportOptions
@@ -103,10 +102,7 @@ def check_addable(session: Session, spec: ImportSpec, caller: Caller, settings: 
         raise Invalid("A dataset cannot be its own base. Choose another name.", "name")
     # A base that is still being imported is compared with the options once it is ready.
     if spec.base and (base := describe(session, spec.base, "base")):
-        try:
-            spec.options.inheriting(base)
-        except DatasetError as error:
-            raise Invalid(str(error), "base") from None
+        spec.options.inheriting(base)
 
 
 def _check_allowed(source: str, settings: Settings) -> None:

@@ -22,6 +22,8 @@ from cdlgan.formats.digests import fewest_channels
 T = TypeVar("T")
 
 PILES = 32
+# What is decoded, copied or written at a time.
+BLOCK_BYTES = 2**22
 _SNIFF_ABOVE_BYTES = 2**24
 
 

@@ -10,7 +10,7 @@ from urllib.request import urlopen
 import numpy as np
 
 from cdlgan.data.import_context import ImportContext
-from cdlgan.data.importer import import_dataset
+from cdlgan.data.importer import DEFAULT_OPTIONS, import_dataset
 from cdlgan.data.temporary_files import temporary_folder
 from cdlgan.data.writer import publishing, refuse_to_overwrite
 from cdlgan.errors import DatasetError
@@ -29,7 +29,7 @@ def build_built_in(
     name: str,
     destination: Path,
     on_event: EventSink = ignore,
-    options: ImportOptions | None = None,
+    options: ImportOptions = DEFAULT_OPTIONS,
     *,
     base: Dataset | None = None,
 ) -> DatasetInfo:
@@ -37,11 +37,10 @@ def build_built_in(
         raise DatasetError(
             f"{name!a} is not a built-in dataset. {suggestion(name, BUILT_IN_DATASETS)}"
         )
-    options = options or ImportOptions()
     refuse_to_overwrite(destination)
     with temporary_folder(destination.parent) as folder:
         if name == GAUSSIAN:
-            if options != ImportOptions() or base is not None:
+            if options != DEFAULT_OPTIONS or base is not None:
                 raise DatasetError(f"{GAUSSIAN} holds numbers, and takes no options for pictures.")
             return _gaussian(destination, folder / "dataset")
         if name == "digits":

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from cdlgan.data.batches import Decoded
+from cdlgan.data.batches import BLOCK_BYTES, Decoded
 from cdlgan.data.conventions.folders import ClassPath, are_shards, first_difference
 from cdlgan.data.import_context import ImportContext, listed, printable
 from cdlgan.errors import DatasetError
@@ -11,14 +11,13 @@ from cdlgan.formats.dataset import Dataset, DatasetInfo
 PIXEL_OPTIONS = {"fit", "crop", "background", "black_level", "white_level"}
 # No folder has this name, and a label is a path of one part.
 _IN_BASE = "/"
-_BLOCK_BYTES = 2**22
 
 
 def base_images(base: Dataset, context: ImportContext) -> Iterator[Decoded]:
     places = [(_IN_BASE, name) for name in base.info.classes or [base.info.only_class or ""]]
     done = 0
     for shard in base.shards:
-        rows = max(1, _BLOCK_BYTES // shard[0].nbytes)
+        rows = max(1, BLOCK_BYTES // shard[0].nbytes)
         for start in range(0, len(shard), rows):
             decoded = Decoded()
             for pixels in shard[start : start + rows]:

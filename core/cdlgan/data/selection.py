@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from cdlgan.data import limits
 from cdlgan.data.archives.entries import THE_FILE, FileEntry, open_reader, unreadable
 from cdlgan.data.archives.listing import PARQUET, Listing
-from cdlgan.data.batches import Batch, FileBatch
+from cdlgan.data.batches import BLOCK_BYTES, Batch, FileBatch
 from cdlgan.data.conventions.arrangement import Arrangement
 from cdlgan.data.conventions.file_names import CAMERA_RAW, DOCUMENTS, PICTURES, suffix_of
 from cdlgan.data.conventions.folders import ClassPath
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 # More pictures than this are the set itself, whatever tables lie beside them.
 _MOST_ILLUSTRATIONS = 100
 _BATCH_ROWS = 512
-_BATCH_BYTES = 2**22
 _MASKS_LOOKED_AT = 5
 _MOST_MASK_BYTES = 2**24
 
@@ -69,7 +68,7 @@ class Selection:
 
     def batches(self, resolution: int) -> Iterator[Batch]:
         for table, place in zip(self.arrays, self._array_places, strict=True):
-            yield from table.batches(place, _most_rows(resolution), _BATCH_BYTES)
+            yield from table.batches(place, _most_rows(resolution), BLOCK_BYTES)
         yield from file_batches(self._rows, resolution, all_pictures=True)
         yield from file_batches(self._files(), resolution, all_pictures=False)
 
@@ -251,7 +250,7 @@ def _tables(
 
 
 def _most_rows(resolution: int) -> int:
-    return min(_BATCH_ROWS, _BATCH_BYTES // (3 * resolution**2))
+    return min(_BATCH_ROWS, BLOCK_BYTES // (3 * resolution**2))
 
 
 def file_batches(
@@ -263,7 +262,7 @@ def file_batches(
         batch.entries.append(entry)
         batch.places.append(place)
         size += entry.size
-        if size >= _BATCH_BYTES or len(batch.entries) >= most_rows:
+        if size >= BLOCK_BYTES or len(batch.entries) >= most_rows:
             yield batch
             batch, size = FileBatch([], [], all_pictures), 0
     if batch.entries:

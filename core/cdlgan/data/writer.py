@@ -12,7 +12,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from cdlgan.data.batches import PILES, Decoded
+from cdlgan.data.batches import BLOCK_BYTES, PILES, Decoded
 from cdlgan.data.conventions.folders import ClassPath, name_classes
 from cdlgan.data.findings import findings
 from cdlgan.data.growing import PIXEL_OPTIONS, merge_classes
@@ -23,7 +23,6 @@ from cdlgan.formats.digests import shape_hash
 from cdlgan.specs.imports import ImportOptions
 
 SHARD_BYTES = 2**28
-_BLOCK_BYTES = 2**22
 _HASH_ROWS = 2**14
 
 
@@ -117,7 +116,7 @@ class Writer:
 
     def _write_shards(self, folder: Path, info: DatasetInfo, order: NDArray[np.int64]) -> None:
         shape = (info.resolution, info.resolution, info.channels)
-        block = max(1, _BLOCK_BYTES // math.prod(shape))
+        block = max(1, BLOCK_BYTES // math.prod(shape))
         with closing(self._in_order(order, info.channels)) as images:
             for first, name in zip(count(0, info.shard_images), info.shard_files):
                 end = min(first + info.shard_images, info.images)

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from cdlgan.errors import DatasetError
+from cdlgan.errors import Problem, SpecError
 from cdlgan.formats.dataset import RESOLUTIONS, DatasetInfo
 from cdlgan.specs.base import Integer, Number, Seed, Spec, Spelled, plain_spelling, refuse
 
@@ -119,7 +119,7 @@ class ImportOptions(Spec):
     def inheriting(self, base: DatasetInfo) -> Self:
         """For pictures that are added to `base`, which are read as its own were."""
         if not base.is_pictures:
-            raise DatasetError("The base holds numbers, so pictures cannot be added to it.")
+            raise SpecError(Problem("base", "It holds numbers, so pictures cannot be added to it."))
         stated = self.model_dump(exclude_defaults=True)
         settled: dict[str, object] = {"resolution": base.resolution}
         if base.pixel_options is not None:
@@ -130,10 +130,11 @@ class ImportOptions(Spec):
         for name, value in settled.items():
             if stated.get(name, value) != value:
                 had = f"no {name}" if value is None else f"{name} {value}"
-                raise DatasetError(
-                    f"The base was imported with {had}, and its pixels cannot be read again with "
+                message = (
+                    f"It was imported with {had}, and its pixels cannot be read again with "
                     f"{name} {stated[name]}. Remove {name}, or import all the pictures at once."
                 )
+                raise SpecError(Problem("base", message))
         return self.model_validate(stated | settled)
 
     @model_serializer(mode="wrap")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cdlgan.data import build_built_in, load_dataset
-from cdlgan.errors import DatasetError
+from cdlgan.errors import CdlganError, DatasetError, SpecError
 from cdlgan.formats.dataset import Dataset
 from tests.core.data.helpers import encoded, everything, labelled, noise, noted, tiff, write
 
@@ -96,10 +96,10 @@ def test_what_cannot_equal_one_import_is_refused(load, tmp_path):
         (".", {}, "some new pictures have none"),
         (". a", {}, "some new pictures have none"),
     ]:
-        with pytest.raises(DatasetError, match=cause):
+        with pytest.raises(CdlganError, match=cause):
             load(pictures(folders, 5), base=base, **options)
     build_built_in("gaussian-1d", tmp_path / "numbers")
-    with pytest.raises(DatasetError, match="holds numbers"):
+    with pytest.raises(SpecError, match="holds numbers"):
         load(pictures("a", 5), base=tmp_path / "numbers")
     with pytest.raises(DatasetError, match="damaged"):
         load(pictures("a", 5), base=Dataset(base.info, [base.shards[0] // 2], base.labels))

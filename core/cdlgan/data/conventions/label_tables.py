@@ -73,8 +73,14 @@ def find_tables(
                 yield table
             elif wanted:
                 raise DatasetError(f"No column of {listed([entry.name])} names the pictures.")
-            elif any(suffix_of(cell) in PICTURES for row in cells.rows[:100] for cell in row):
+            elif _was_meant_for_pictures(entry.name, cells.rows):
                 context.note(f"Left {listed([entry.name])}: no row names one of the pictures.")
+
+
+def _was_meant_for_pictures(name: str, rows: list[list[str]]) -> bool:
+    """It names some, or is empty as a failed export is. StyleGAN's JSON may rightly be empty."""
+    is_empty = len(rows) < 2 and suffix_of(name) != "json"
+    return is_empty or any(suffix_of(cell) in PICTURES for row in rows[:100] for cell in row)
 
 
 def is_named(name: str, wanted: str) -> bool:

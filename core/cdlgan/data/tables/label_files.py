@@ -72,7 +72,8 @@ def _text(entry: FileEntry, reader: Reader) -> str:
     best = from_bytes(reader.read(entry), cp_isolation=_ENCODINGS, threshold=1).best()
     if best is None:
         raise Unreadable("not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
-    return str(best).lstrip("\ufeff")
+    # Exports of fixed width fill their cells with NULs.
+    return str(best).lstrip("\ufeff").replace("\0", "")
 
 
 def _from_csv(text: str) -> Cells:

@@ -174,3 +174,11 @@ def test_class_folders_stand_beside_a_table_that_is_no_help(imported, data):
 def test_other_tables_give_no_classes(imported, data):
     info = imported(pictures() | {"metadata.csv": data}).info
     assert (info.images, info.classes) == (6, [])
+
+
+def test_what_a_poor_export_leaves(imported):
+    files = {f"{index}.png": encoded(noise(32, 32, seed=index)) for index in range(3)}
+    filled = b"file,label\n0.png,cat\0\n1.png\0,cat\n2.png,dog\n"
+    assert imported(files | {"labels.csv": filled}).info.class_counts == [2, 1]
+    for empty in b"", b"file,label\n":
+        assert noted(imported(files | {"labels.csv": empty}), "Left 'labels.csv'")
