@@ -37,6 +37,10 @@ class PluginError(CdlganError):
     """A spec names a part that no package installed here gives."""
 
 
+class WeightsError(CdlganError):
+    """Pretrained weights cannot be had."""
+
+
 class ScoreError(CdlganError):
     """A score cannot be computed truthfully."""
 

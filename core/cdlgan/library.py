@@ -20,7 +20,7 @@ from cdlgan.errors import Problem, SpecError
 from cdlgan.formats import events
 from cdlgan.formats.checkpoint import MODEL_FILE, checkpoints_to_drop, read_header
 from cdlgan.formats.dataset import Dataset, Images
-from cdlgan.inference.model import Model
+from cdlgan.inference.model import Model, load_model
 from cdlgan.methods import LossTerm
 from cdlgan.runtime.device import best_device
 from cdlgan.scores import evaluate
@@ -80,6 +80,8 @@ class Log:
 @dataclass(frozen=True)
 class Run:
     model: Model
+    """The last one, unless an earlier step scored clearly better."""
+    latest: Model
     spec: TrainSpec
     """With the true `steps`, so that it repeats the run."""
     result: events.TrainResult
@@ -192,7 +194,9 @@ def train(
     )
     with _claimed(folder, resume):
         result = trainer.run()
-    return Run(trainer.model(), trainer.spec, result, log.metrics, log.warnings, folder)
+    latest = trainer.model()
+    model = load_model(folder, latest.device.type) if result.preferred else latest
+    return Run(model, latest, trainer.spec, result, log.metrics, log.warnings, folder)
 
 
 def score(

@@ -1,7 +1,7 @@
 name: Does feature matching help?
 base:
   dataset: digits
-  model: {width: 16}
+  model: {backbone: dcgan, width: 16}
   steps: 500
   evaluation: {extractor: classifier, samples: 1000}
 vary:

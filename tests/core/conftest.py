@@ -1,5 +1,6 @@
 import pytest
 import torch
+from huggingface_hub.constants import HF_HUB_CACHE
 from hypothesis import settings
 
 from tests.core.helpers import SHARED_DATA
@@ -10,9 +11,10 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True, scope="module")
 def isolated(tmp_path_factory):
-    """No download, no shared cache, and one thread, since tests run side by side."""
+    """No shared cache but that of pretrained weights, and one thread: tests run side by side."""
     home = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HUB_CACHE", HF_HUB_CACHE)
         patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
         patch.setenv("CDLGAN_INCEPTION_WEIGHTS", str(home / "no-such-weights.pth"))
         torch.set_num_threads(1)

@@ -7,13 +7,21 @@ import torch
 from cdlgan.formats.dataset import Dataset, DatasetInfo
 from cdlgan.ranks import Ranks
 from cdlgan.specs.base import merge
+from cdlgan.specs.recipes import RECIPES
 from cdlgan.specs.resolver import resolve_evaluation, resolve_training
 from cdlgan.training import Trainer
 from cdlgan.training.gan import Gan
 
 ROOT = Path(__file__).parents[2]
 SHARED_DATA = ROOT.parent / "shared" / "data"
-TINY = {"dataset": "test", "model": {"width": 4}, "batch_size": 8, "steps": 6, "evaluation": None}
+TINY = {
+    "dataset": "test",
+    "model": {"backbone": "dcgan", "width": 4},
+    "batch_size": 8,
+    "steps": 6,
+    "evaluation": None,
+}
+PHOTO = {"model": {"backbone": "photo", "d_options": {"feature_side": 32, "head_width": 4}}}
 EVERY_OPTION = {
     "model": {"conditional": True},
     "loss": "relativistic",
@@ -44,6 +52,8 @@ def noise(count=40, resolution=16, channels=3):
 
 
 def tiny_spec(**fields):
+    if fields.get("recipe"):
+        fields = merge({"model": RECIPES[fields["recipe"]]["model"]}, fields)
     return resolve_training(merge(TINY, {"resources": {"device": "cpu"}}, fields), noise().info)
 
 

@@ -12,7 +12,7 @@ from cdlgan.runtime.tensors import tensors_sha256
 from cdlgan.scores import evaluate
 from cdlgan.specs.base import merge
 from cdlgan.specs.methods import METHODS
-from tests.core.helpers import EVERY_OPTION, evaluate_spec, noise, run, tiny_gan
+from tests.core.helpers import EVERY_OPTION, PHOTO, evaluate_spec, noise, run, tiny_gan
 
 
 class Centred(LossTerm):
@@ -27,6 +27,14 @@ CASES = {
     "paper": {"recipe": "paper", "d_steps": 2},
     "chcd on g": {"options": {"chcd_g_weight": 10}},
     "every option": EVERY_OPTION,
+    "photo's D": {
+        "shared_fakes": True,
+        "augment": "auto",
+        "augment_target": 0.6,
+        "augment_ramp": 0,
+        "model": {"discriminator": "photo", "d_options": PHOTO["model"]["d_options"]},
+        "options": {"chcd_feature_weight": 1},
+    },
     "one twin": {"method": "cocd", "options": {"twin_every": 100}},
     "own term": {"method": "plain", "extra_terms": [Centred()]},
 }
@@ -53,8 +61,8 @@ def gradients(case, processes):
     return found
 
 
-def replica_hash(case, processes):
-    gan = tiny_gan(**CASES[case], batch_size=12, resources={"processes": processes})
+def replica_hash(fields, processes):
+    gan = tiny_gan(**fields, batch_size=12, resources={"processes": processes})
     for step in range(3):
         gan.step(step)
     return tensors_sha256(gan.state_dict())
@@ -82,7 +90,8 @@ def main(folder, rank, count):
     found["score"] = score(folder).scores
     if count == 2:
         found["gradients"] = {case: gradients(case, count) for case in CASES}
-        found["replicas"] = {case: replica_hash(case, count) for case in CASES}
+        found["replicas"] = {case: replica_hash(CASES[case], count) for case in CASES}
+        found["photo"] = replica_hash(PHOTO, count)
     torch.save(found, folder / f"{rank}.pt")
     dist.destroy_process_group()
 

@@ -17,7 +17,7 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from cdlgan.errors import CheckpointError
-from cdlgan.formats.events import ScoreReport
+from cdlgan.formats.events import Preferred, ScoreReport
 from cdlgan.specs.train import TrainSpec
 
 if TYPE_CHECKING:
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 2
 METADATA_KEY = "cdlgan"
 MODEL_FILE = "generator.safetensors"
+# The best of many noisy scores is a little better than the last by chance alone.
+_CLEARLY_BETTER = 0.1
 
 
 class DataShape(BaseModel, frozen=True):
@@ -50,10 +52,24 @@ class History(BaseModel):
     score_report: ScoreReport | None = None
     best_step: int | None = None
     best_score: float | None = None
+    """The first score, signed so that lower is better."""
+    best_report: ScoreReport | None = None
+    last_score: float | None = None
+    precision: str | None = None
     score_tries: int = 0
     """How many processes have begun to score this step, and have not lived to say how it went."""
     varied_step: int | None = None
     """The last step at which the samples were seen to differ from each other as the data do."""
+
+    def preferred(self, step: int) -> Preferred | None:
+        """The best step, if the model at `step` was scored, and is clearly worse."""
+        best, last = self.best_score, self.last_score
+        if self.scored_step != step or best is None or last is None or not self.best_report:
+            return None
+        is_clear = self.best_step and last - best > _CLEARLY_BETTER * abs(best)
+        return (
+            Preferred(step=self.best_step or 0, score_report=self.best_report) if is_clear else None
+        )
 
 
 class Header(BaseModel):
@@ -104,3 +120,7 @@ def arrays_sha256(arrays: Mapping[str, "NDArray[Any]"]) -> str:
         digest.update(f"{name} {array.shape} torch.{array.dtype}".encode())
         digest.update(array.ravel().data)
     return digest.hexdigest()
+
+
+def checkpoint_file(step: int) -> str:
+    return f"checkpoint-{step:08d}.safetensors"

@@ -91,6 +91,20 @@ class FileWritten(BaseModel):
     """A checkpoint with the best score so far."""
 
 
+class Preferred(BaseModel):
+    """An earlier step that scored clearly better than the last. Its checkpoint is kept."""
+
+    step: int
+    score_report: ScoreReport
+
+
+def preferred_note(step: int) -> str:
+    return (
+        f"Step {step} scored clearly better than the last, so its model is the one given by "
+        "default. Ask for the checkpoint `latest` to get the last."
+    )
+
+
 class TrainResult(BaseModel):
     step: int
     finished: bool
@@ -99,6 +113,8 @@ class TrainResult(BaseModel):
     scores: dict[str, FiniteFloat] = {}
     score_report: ScoreReport | None = None
     best_step: int | None = None
+    preferred: Preferred | None = None
+    """The model that is given by default, where that is not the last."""
     weights_sha256: str | None = None
     train_seconds: FiniteFloat
     warmup_seconds: FiniteFloat

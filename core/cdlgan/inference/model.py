@@ -14,7 +14,13 @@ from PIL import Image
 from torch import Tensor, nn
 
 from cdlgan.errors import CheckpointError, DivergedError, Problem, SpecError
-from cdlgan.formats.checkpoint import MODEL_FILE, Header, read_header, sampled_generator
+from cdlgan.formats.checkpoint import (
+    MODEL_FILE,
+    Header,
+    checkpoint_file,
+    read_header,
+    sampled_generator,
+)
 from cdlgan.formats.export import GENERATOR_FILES, Config, write_export
 from cdlgan.formats.files import written_whole
 from cdlgan.formats.pictures import grid_png, write_animation
@@ -41,7 +47,7 @@ class Model:
         """Latents, and labels if it is conditional, in; N × C × H × W in [−1, 1] out."""
         self.generator.to(device).eval().requires_grad_(False)
         # Always whole batches of one size, so that a sample does not depend on the count.
-        self.batch_size = {1: 4096, 128: 32, 256: 16}.get(header.shape.resolution, 64)
+        self.batch_size = {1: 4096, 128: 32, 256: 16, 512: 8}.get(header.shape.resolution, 64)
 
     def calibrate(self) -> None:
         """Estimates BatchNorm's statistics for the current weights, from fixed latents."""
@@ -200,7 +206,10 @@ def _wanted(
 
 
 def load_model(path: str | Path, device: str = "auto") -> Model:
-    """From an exported folder, a run's folder, a saved model, or any checkpoint."""
+    """From an exported folder, a run's folder, a saved model, or any checkpoint.
+
+    A run's folder gives its last model, unless an earlier step scored clearly better.
+    """
     given = Path(path).expanduser()
     file = given / MODEL_FILE if given.is_dir() else given
     if given.suffix == ".onnx" or (
@@ -208,6 +217,9 @@ def load_model(path: str | Path, device: str = "auto") -> Model:
     ):
         raise CheckpointError("ONNX is for other runtimes. To load a model, export safetensors.")
     header = read_header(file)
+    better = header.history.preferred(header.step)
+    if better and given.is_dir() and (earlier := given / checkpoint_file(better.step)).exists():
+        return load_model(earlier, device)
     prefix = f"{sampled_generator(header)}." if header.resumable else ""
     model = Model(header, pick_device(device))
     model.generator.load_state_dict(load_tensors(file, prefix))

@@ -9,7 +9,14 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from cdlgan.networks import Verdict
+from cdlgan.ranks import Ranks
 from cdlgan.specs.train import TrainSpec
+
+# An adaptive share can go from none to all while D sees so many images.
+_ADAPTING_IMAGES = 20_000
+# While D sees some images unchanged, G gains nothing by learning the changes.
+_MOST_ADAPTED = 0.85
 
 
 def _colour(images: Tensor, chances: Tensor) -> Tensor:
@@ -55,26 +62,43 @@ def augmented(images: Tensor, names: Sequence[str], chances: Tensor) -> Tensor:
 
 
 class Augment(nn.Module):
-    """Changes a share of the images. That share is a buffer, for checkpoints and CUDA graphs."""
+    """Changes a share of the images. That share is a buffer, for checkpoints and CUDA graphs.
+
+    With a target it follows D's overfitting, as in Karras et al., "Training Generative Adversarial
+    Networks with Limited Data". The ramp then only caps it: D also wins when G is merely poor.
+    """
 
     share: Tensor
+    limit: Tensor
 
     def __init__(self, spec: TrainSpec, images: int) -> None:
         super().__init__()
-        self.names = spec.augment
+        self.names, self._target = spec.augment, spec.augment_target
         self._ramp_steps = spec.augment_ramp * images / (spec.batch_size * spec.d_steps)
-        self.register_buffer("share", torch.ones(()))
+        self._stride = spec.batch_size / _ADAPTING_IMAGES
+        self.register_buffer("share", torch.zeros(()))
+        self.register_buffer("limit", torch.zeros(()), persistent=False)
 
     def move_to(self, step: int) -> None:
-        if self.names and self._ramp_steps:
-            self.share.fill_(min(1, step / self._ramp_steps))
+        ramp = min(1, step / self._ramp_steps) if self._ramp_steps else 1
+        if self._target is None:
+            self.share.fill_(ramp)
+        else:
+            self.limit.fill_(min(ramp, _MOST_ADAPTED))
+
+    @torch.no_grad()
+    def adapt(self, real: Verdict, ranks: Ranks) -> None:
+        if self.names and self._target is not None:
+            signs = real.mean(torch.sign) / real.mean(torch.ones_like)
+            self.share.add_((ranks.mean(signs) - self._target).sign(), alpha=self._stride)
+            self.share.clamp_(min=0).clamp_(max=self.limit)
 
     def forward(self, images: Tensor, draw: Callable[..., Tensor]) -> Tensor:
         """`draw(purpose, *shape)` gives uniform numbers for each image."""
         if not self.names:
             return images
         changed = augmented(images, self.names, draw("augment", len(self.names), 3))
-        if not self._ramp_steps:
+        if not self._ramp_steps and self._target is None:
             return changed
         is_changed = draw("augmented", 1, 1, 1) < self.share
         return changed.movedim(1, -1).where(is_changed, images.movedim(1, -1)).movedim(-1, 1)

@@ -8,7 +8,7 @@ from torch.linalg import vector_norm
 
 from cdlgan.formats.checkpoint import DataShape
 from cdlgan.methods.density import Density
-from cdlgan.methods.pixel_chcd import PixelChcd
+from cdlgan.methods.pixel_chcd import FeatureChcd, PixelChcd
 from cdlgan.methods.spread import floored_variance
 from cdlgan.methods.term import LossTerm
 from cdlgan.methods.update import Extra, Update
@@ -122,6 +122,8 @@ def terms(spec: TrainSpec, shape: DataShape) -> list[LossTerm]:
         chosen.append(Chcd(options))
         if options.chcd_pixel_weight:
             chosen.append(PixelChcd(options.chcd_pixel_weight))
+        if options.chcd_feature_weight and getattr(spec.model.d_options, "features", None):
+            chosen.append(FeatureChcd(options.chcd_feature_weight))
         if options.density_weight:
             chosen.append(Density(options.density_weight))
     return chosen

@@ -29,12 +29,14 @@ class PixelChcd(LossTerm):
         super().__init__()
         self.weight = weight
 
+    def compared(self, update: Update) -> tuple[Tensor, Tensor]:
+        """A row for each of this rank's reals, and for each of its fakes."""
+        return _small(update.real), _small(update.fake)
+
     def generator_loss(self, update: Update) -> Tensor:
         count, ranks = update.batch_size, update.ranks
-        mine = _small(update.fake)
-        real, fake = (
-            ranks.stack(torch.stack([_small(update.real), mine], 1)).flatten(0, 1).unbind(1)
-        )
+        my_real, mine = self.compared(update)
+        real, fake = ranks.stack(torch.stack([my_real, mine], 1)).flatten(0, 1).unbind(1)
         centre = real.mean(0)
         real, fake, mine = real - centre, fake - centre, mine - centre
         variance = floored_variance(real.square().sum() / count, fake.square().sum() / count)
@@ -50,3 +52,16 @@ class PixelChcd(LossTerm):
         among_fakes = 2 * among_fakes - among_fakes.detach()
         across = kernel_sums(mine, real) / count
         return self.weight * (among_reals + among_fakes - 2 * across).mean()
+
+
+class FeatureChcd(PixelChcd):
+    """The same on the maps of D's frozen network, each averaged over its places."""
+
+    name = "feature_chcd"
+
+    def compared(self, update: Update) -> tuple[Tensor, Tensor]:
+        real, fake = (
+            torch.cat([each.float().mean((2, 3)) for each in maps], 1)
+            for _, *maps in (update.real_input(), update.fake_inputs[0])
+        )
+        return real, fake

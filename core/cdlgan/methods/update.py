@@ -14,6 +14,9 @@ from cdlgan.networks import Noise, Verdict, fill_latents
 from cdlgan.ranks import Ranks
 from cdlgan.specs.train import TrainSpec
 
+Input = list[Tensor]
+"""A batch as D sees it: the augmented images, then their maps in any frozen network."""
+
 
 class Extra(NamedTuple):
     """More latents for G's one pass. In a pass of their own, BatchNorm would rescale them."""
@@ -52,6 +55,8 @@ class Update:
     def __init__(self, context: UpdateContext, substep: int, real: Tensor, *labels: Tensor) -> None:
         self._context, self._substep = context, substep
         self._real_verdict: Verdict | None = None
+        self._real_input: Input | None = None
+        self.fake_inputs: list[Input] = []
         self.ranks, self.batch_size = context.ranks, context.spec.batch_size
         self.trains_generator = substep == context.spec.d_steps
         self.real = real
@@ -81,7 +86,7 @@ class Update:
         """
         return self.ranks.mean(values.mean(0), alike=alike)
 
-    def run_networks(self, extras: dict[str, Extra]) -> None:
+    def run_generator(self, extras: dict[str, Extra]) -> None:
         latents = [self.latents, *(extra.latents for extra in extras.values())]
         rows = [slice(None), *(extra.rows for extra in extras.values())]
         labels = [_joined([classes[part] for part in rows]) for classes in self.labels]
@@ -92,28 +97,49 @@ class Update:
             images = self._context.generator(_joined(latents), *labels).to(self.real.dtype)
         self.fake, *others = images.split([len(part) for part in latents])
         self.extra_fakes = dict(zip(extras, others, strict=True))
-        fakes = [self.fake, *(self.extra_fakes[name] for name in extras if extras[name].judged)]
+        if not self.trains_generator:
+            self.real_input()
+        judged = [self.extra_fakes[name] for name in extras if extras[name].judged]
+        self.fake_inputs = [self._input(fake) for fake in (self.fake, *judged)]
+
+    def share_fakes(self, of_g: "Update") -> None:
+        """D's update takes the fakes of G's, and G's takes the reals as D has seen them."""
+        self.latents, self.fake = of_g.latents, of_g.fake.detach()
+        self.extra_fakes = {name: fake.detach() for name, fake in of_g.extra_fakes.items()}
+        self.fake_inputs = [[part.detach() for part in seen] for seen in of_g.fake_inputs]
+        of_g._real_input = self.real_input()
+
+    def run_discriminator(self) -> None:
         if self.trains_generator:
-            self.fake_verdicts = self.judge(*fakes)
+            self.fake_verdicts = self._verdicts(*self.fake_inputs)
         else:
-            self._real_verdict, *self.fake_verdicts = self.judge(self.real, *fakes)
+            verdicts = self._verdicts(self.real_input(), *self.fake_inputs)
+            self._real_verdict, *self.fake_verdicts = verdicts
+
+    def real_input(self) -> Input:
+        if self._real_input is None:
+            self._real_input = self._input(self.real)
+        return self._real_input
 
     def real_verdict(self) -> Verdict:
         """D on the reals. In G's update it costs a pass, the first time that a term asks."""
         if self._real_verdict is None:
-            [self._real_verdict] = self.judge(self.real)
+            [self._real_verdict] = self._verdicts(self.real_input())
         return self._real_verdict
 
     def judge(self, *batches: Tensor) -> list[Verdict]:
-        """D on each batch: in one pass, unless BatchNorm would mix them."""
-        discriminator = self._context.discriminator
-        batches = tuple(map(self._augmented, batches))
+        """D on each batch."""
+        return self._verdicts(*map(self._input, batches))
+
+    def _verdicts(self, *inputs: Input) -> list[Verdict]:
+        """In one pass, unless BatchNorm would mix the batches."""
+        if self._context.spec.model.d_batch_norm and len(inputs) > 1:
+            return [verdict for seen in inputs for verdict in self._verdicts(seen)]
+        images, *maps = map(_joined, zip(*inputs, strict=True))
+        labels = (classes.repeat(len(inputs)) for classes in self.labels)
         with self._autocast():
-            if self._context.spec.model.d_batch_norm or len(batches) == 1:
-                return [discriminator(batch, *self.labels) for batch in batches]
-            labels = (classes.repeat(len(batches)) for classes in self.labels)
-            verdict: Verdict = discriminator(_joined(batches), *labels)
-        return verdict.split([len(batch) for batch in batches])
+            verdict = self._context.discriminator(images, *labels, **{"maps": maps} if maps else {})
+        return verdict.split([len(seen[0]) for seen in inputs]) if len(inputs) > 1 else [verdict]
 
     def input_gradient(self, images: Tensor) -> Tensor:
         """∇D at each image, itself differentiable, for a penalty."""
@@ -121,13 +147,15 @@ class Update:
         [verdict] = self.judge(images)
         return torch.autograd.grad(verdict.logits.sum(), images, create_graph=True)[0]
 
-    def _augmented(self, images: Tensor) -> Tensor:
+    def _input(self, images: Tensor) -> Input:
         def draw(purpose: str, *shape: int) -> Tensor:
             return self.draw_per_sample(f"{purpose} {self._augmentations}", *shape, fill=uniform)
 
         self._augmentations += 1
-        changed: Tensor = self._context.augment(images, draw)
-        return changed
+        images = self._context.augment(images, draw)
+        frozen_maps = getattr(self._context.discriminator, "frozen_maps", None)
+        with self._autocast():
+            return [images, *(frozen_maps(images) if frozen_maps else ())]
 
     def _autocast(self) -> torch.autocast:
         # Its cache of cast weights would go stale inside a CUDA graph.

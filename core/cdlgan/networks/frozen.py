@@ -13,9 +13,9 @@ class Frozen(nn.Module):
     A checkpoint records their hash instead, and a resume checks it.
     """
 
-    def __init__(self, name: str, network: nn.Module) -> None:
+    def __init__(self, name: str, network: nn.Module, sha256: str | None = None) -> None:
         super().__init__()
-        self.name, self.sha256 = name, tensors_sha256(network.state_dict())
+        self.name, self.sha256 = name, sha256 or tensors_sha256(network.state_dict())
         for part in network.eval().modules():
             own = [*part.named_parameters(recurse=False), *part.named_buffers(recurse=False)]
             for key, tensor in own:

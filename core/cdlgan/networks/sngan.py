@@ -42,7 +42,8 @@ def generator(model: ModelSpec, shape: DataShape) -> nn.Module:
 
 
 def discriminator(model: ModelSpec, shape: DataShape, outputs: int) -> Discriminator:
-    count, pooled = {16: (4, 2), 32: (4, 2), 64: (5, 5), 128: (6, 5), 256: (7, 6)}[shape.resolution]
+    levels = doublings(shape.resolution)
+    count, pooled = {16: (4, 2), 32: (4, 2), 64: (5, 5)}.get(shape.resolution, (levels + 1, levels))
     channels = scaled(_channels(model, shape.resolution, count, 128), model)
     blocks = [
         Residual(

@@ -44,12 +44,15 @@ def describe(device: torch.device) -> str:
     return device.type
 
 
-def pick_precision(wanted: str, device: torch.device) -> str:
-    """Cards older than Ampere only emulate bfloat16, so they train in float32."""
+def pick_precision(wanted: str, device: torch.device, *, on_cpu: bool = True) -> str:
+    """`auto` is bfloat16 where the hardware has it. Emulating it is slower than float32."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return "bfloat16" if native and wanted != "float32" else "float32"
-    return "float32" if wanted == "auto" else wanted
+    if wanted != "auto":
+        return wanted
+    native = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
+    return "bfloat16" if native and on_cpu and device.type == "cpu" else "float32"
 
 
 def keep_freed_memory() -> None:

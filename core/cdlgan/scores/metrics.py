@@ -62,6 +62,16 @@ def _precision_recall(fake: Features, real: Reference, extractor: str) -> Scores
     return {name + suffix: found[name] for name in ("precision", "recall")}
 
 
+def _coverage(fake: Features, real: Reference, extractor: str) -> Scores:
+    """The share of reals that have a sample nearer than their fifth neighbour (Naeem et al.)."""
+    covered = [
+        torch.cdist(rows, fake.values).amin(1) < torch.cdist(rows, real.values).kthvalue(6).values
+        for rows in real.values.split(_DISTANCE_ROWS)
+    ]
+    name = "coverage" if extractor == "inception" else f"coverage_{extractor}"
+    return {name: torch.cat(covered).double().mean().item()}
+
+
 def _modes(fake: Features, real: Reference, extractor: str) -> Scores:
     count, channels, classes = fake.logits.shape
     confidence, digits = fake.logits.softmax(2).max(2)
@@ -87,6 +97,7 @@ METRICS = {
     "kid": Metric(_kernel, usual_samples=1000),
     "inception_score": Metric(_inception_score, higher_is_better=True, needs_reference=False),
     "precision_recall": Metric(_precision_recall, higher_is_better=True),
+    "coverage": Metric(_coverage, higher_is_better=True),
     "modes": Metric(_modes, usual_samples=25_600, needs_reference=False),
     "wasserstein_1": Metric(_wasserstein),
 }

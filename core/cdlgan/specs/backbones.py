@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from pydantic import Field
+
+from cdlgan.specs.base import Integer, Weight, merge
 from cdlgan.specs.registry import Options, Registry, lazily
 
 SHORT_SECONDS, LONG_SECONDS = 15 * 60, 2 * 3600
@@ -42,6 +45,48 @@ class Backbone:
 def _built_in(name: str, defaults: Mapping[str, Any], **fields: Any) -> Backbone:
     networks = (lazily(f"cdlgan.networks.{name}:{part}") for part in ("generator", "discriminator"))
     return Backbone(next(networks), next(networks), defaults, **fields)
+
+
+class PhotoOptions(Options):
+    max_channels: Integer = Field(default=256, ge=1, le=1024)
+    """Channels double from `width` inwards, up to this many."""
+
+
+class PhotoDOptions(PhotoOptions):
+    features: Literal["efficientnet_lite0.ra_in1k"] | None = "efficientnet_lite0.ra_in1k"
+    """The frozen pretrained network that D's heads read. With null, D sees only pixels."""
+    feature_side: Literal[32, 64, 128, 256] = 64
+    """The side, in pixels, at which that network sees the pictures."""
+    head_width: Integer = Field(default=64, ge=1, le=512)
+    """Channels of each head."""
+    head_weight: Weight = 0.75
+    """The weight of each of the four heads in the base loss, where the D on pixels has 1."""
+
+
+def _photo(workload: Workload) -> dict[str, Any]:
+    side, seconds = workload.resolution, workload.seconds or SHORT_SECONDS
+    scale = 4 if workload.has_gpu else 2 if seconds >= LONG_SECONDS else 1
+    most = {"max_channels": 512 if scale > 1 else 256}
+    # At 64 px, the frozen network takes a fifth of a step. Its cost follows the pixels.
+    finest = 256 if workload.has_gpu else 64 if seconds < SHORT_SECONDS and side <= 128 else 128
+    usual = {
+        "model": {
+            "width": scale * min(max(1024 // side, 4), 32),
+            "options": most,
+            "d_options": {**most, "feature_side": min(max(side, 64), finest)},
+            "overshoot": 0.25, "d_leak": 0.05, "d_gain": 4,
+        },
+        "optimizer": {"momentum": 0.3},
+        "batch_size": 16 if side >= 256 and not workload.has_gpu else 32,
+        "shared_fakes": True,
+        "augment_target": 0.6,
+    }
+    if workload.channels > 1 or side > 32:
+        return usual
+    # On small grey pictures, what the frozen network knows only misleads. The D on pixels does all.
+    on_pixels = {"width": 16 * scale, "d_scale": 2, "d_options": {"features": None}}
+    tuning = {"optimizer": {"smoothing": 0.18}, "options": {"chcd_pixel_weight": 0}}
+    return merge(usual, {"model": on_pixels}, tuning)
 
 
 def _dcgan(workload: Workload) -> dict[str, Any]:
@@ -83,6 +128,13 @@ def _unrolled(workload: Workload) -> dict[str, Any]:
 
 
 _BUILT_IN = {
+    "photo": _built_in(
+        "photo",
+        {"width": 16, "latent": 64},
+        tuned=_photo,
+        options=PhotoOptions,
+        d_options=PhotoDOptions,
+    ),
     "dcgan": _built_in("dcgan", {"latent": 64}, tuned=_dcgan),
     "sngan": _built_in("sngan", {"width": None, "d_leak": 0}, tuned=_residual),
     "adain": _built_in("adain", {"width": 32}, tuned=_residual),

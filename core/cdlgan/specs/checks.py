@@ -36,7 +36,7 @@ def check_training(spec: TrainSpec, stored: DatasetInfo) -> None:
     if stored.is_pictures and spec.model.makes_numbers:
         _refuse(
             "model.backbone",
-            f"{backbone} makes numbers, not pictures. Choose dcgan, or train on gaussian-1d.",
+            f"{backbone} makes numbers, not pictures. Choose photo, or train on gaussian-1d.",
         )
     if not stored.is_pictures and not spec.model.makes_numbers:
         _refuse(
@@ -57,13 +57,13 @@ def check_scoring(scoring: Scoring, reference: str, stored: DatasetInfo, prefix:
     if stored.is_pictures == extractor.takes_numbers:
         _refuse(
             f"{prefix}extractor",
-            "Score numbers with identity, and pictures with inception, classifier or timm:<model>.",
+            "Score numbers with identity, and pictures with dinov2, inception or classifier.",
         )
     if extractor.needs_classes and len(stored.classes) < 2:
         _refuse(
             f"{prefix}extractor",
             f"The classifier learns from labels, and '{reference}' has none. "
-            "Import it with a folder for each class, or choose inception or timm:<model>.",
+            "Import it with a folder for each class, or choose dinov2 or inception.",
         )
     if "modes" in scoring.metrics and not is_stacked(reference):
         _refuse(f"{prefix}metrics", "modes are counted on stacked digits, such as stacked:mnist.")

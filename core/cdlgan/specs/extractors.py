@@ -4,9 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic import Field
+
+from cdlgan.specs.base import Integer
 from cdlgan.specs.registry import Options, Registry, lazily
 
-_DISTANCES = ("fid", "kid", "precision_recall")
+_DISTANCES = ("fid", "kid", "precision_recall", "coverage")
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,16 @@ class Extractor:
     takes_numbers: bool = False
 
 
+class Dinov2Options(Options):
+    side: Integer = Field(default=224, ge=28, le=518, multiple_of=14)
+    """Pictures are resized to this many pixels. Scores at two sizes cannot be compared."""
+
+
 _BUILT_IN = {
+    "dinov2": Extractor(lazily("cdlgan.scores.dinov2:load"), Dinov2Options),
     "inception": Extractor(
         lazily("cdlgan.scores.inception:load"),
-        metrics=("fid", "kid", "inception_score", "precision_recall"),
+        metrics=("fid", "kid", "inception_score", "precision_recall", "coverage"),
     ),
     # No slash or second colon: timm would read those as a path or a hub address.
     "timm": Extractor(

@@ -19,13 +19,13 @@ ANIMATIONS = ("gif", "webp")
 
 def _checkpoint_choice(value: Any) -> Any:
     value = plain_spelling(value)
-    if value not in ("latest", "best") and not re.fullmatch(r"[0-9]{1,9}", str(value)):
-        raise ValueError("Give latest, best, or the step of a checkpoint.")
+    if value not in ("auto", "latest", "best") and not re.fullmatch(r"[0-9]{1,9}", str(value)):
+        raise ValueError("Give auto, latest, best, or the step of a checkpoint.")
     return value
 
 
 CheckpointChoice = Annotated[
-    Literal["latest", "best"] | Annotated[int, Field(ge=0, le=MAX_STEPS)],
+    Literal["auto", "latest", "best"] | Annotated[int, Field(ge=0, le=MAX_STEPS)],
     BeforeValidator(_checkpoint_choice),
 ]
 
@@ -89,8 +89,8 @@ class Sampling(Spec):
 class _UsesModel(Spec):
     job: JobId
     """The training job whose generator to use."""
-    checkpoint: CheckpointChoice = "latest"
-    """`latest`, `best`, or a step."""
+    checkpoint: CheckpointChoice = "auto"
+    """`latest`, `best`, or a step. `auto` is the latest, unless one scored clearly better."""
     resources: Resources = Resources()
     """Where it runs."""
     priority: Priority = 0
@@ -131,8 +131,8 @@ class EvaluateSpec(Scoring):
     """Always `evaluate`."""
     job: JobId | None = None
     """The training job to score."""
-    checkpoint: CheckpointChoice = "latest"
-    """`latest`, `best`, or a step."""
+    checkpoint: CheckpointChoice = "auto"
+    """`latest`, `best`, or a step. `auto` is the latest, unless one scored clearly better."""
     dataset: DatasetReference | None = None
     """A dataset to score instead of a job, such as another tool's samples."""
     seed: Seed = 0

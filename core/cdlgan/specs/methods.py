@@ -45,6 +45,8 @@ class ChcdOptions(TwinOptions):
     """Multiplies G's frequencies."""
     chcd_pixel_weight: Weight = 0
     """The weight in G's loss of ChCD on the pixels of 16 px copies of the images."""
+    chcd_feature_weight: Weight = 0
+    """The weight in G's loss of ChCD on the features of D's frozen network, if it has one."""
     density_weight: Weight = 0
     """The weight in G's loss of the log ratio of the fakes' kernel density to the reals'."""
 

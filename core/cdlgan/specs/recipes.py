@@ -21,7 +21,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "default": {
         "method": "cdl",
         "options": {"chcd_g_weight": 0, "chcd_pixel_weight": 10},
-        "model": {"backbone": "dcgan"},
+        "model": {"backbone": "photo"},
         "loss": "hinge",
         "augment": "auto",
         "optimizer": {"name": "muon", "g_lr": 1e-2, "d_lr": 1e-2, "betas": (0.0, 0.9)},

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from cdlgan.errors import Problem, SpecError
 from cdlgan.formats.dataset import DatasetInfo
-from cdlgan.specs.backbones import BACKBONES, SHORT_SECONDS, Workload
+from cdlgan.specs.backbones import BACKBONES, Workload
 from cdlgan.specs.base import choose, merge, plain_spelling, validate
 from cdlgan.specs.extractors import EXTRACTORS
 from cdlgan.specs.jobs import EvaluateSpec, ExportSpec, SampleSpec
@@ -93,7 +93,10 @@ def resolve_training(
         workload = workload._replace(channels=3, images=STACKED_IMAGES)
     if is_auto:
         request = merge(_augmentation(draft, workload), _without(request, "augment"))
-    evaluation = _evaluation(request, draft, dataset, workload)
+    else:
+        # Changes that are asked for by name apply to every image.
+        request = {"augment_target": None, **request}
+    evaluation = _evaluation(request, draft, workload)
     return _filled(
         {**request, "evaluation": evaluation},
         workload,
@@ -191,6 +194,8 @@ def _optimizer(request: Fields, draft: TrainSpec) -> Fields:
 
 
 def _augmentation(draft: TrainSpec, workload: Workload) -> Fields:
+    if draft.augment_target:
+        return {"augment": ("colour", "translation", "cutout"), "augment_ramp": 50}
     # Translation, and on grey pictures a change of brightness, slow learning more than they help.
     changes = ("cutout",) if workload.channels == 1 else ("colour", "cutout")
     is_needed = workload.images < FEW_IMAGES and not draft.model.makes_numbers
@@ -211,23 +216,40 @@ def _schedule(request: Fields, draft: TrainSpec, workload: Workload) -> Fields:
     return {"steps": steps, "grid_every": max(min(expected // 25, 250), 100, expected // 200)}
 
 
-def _evaluation(request: Fields, draft: TrainSpec, dataset: DatasetInfo, workload: Workload) -> Any:
+def _evaluation(request: Fields, draft: TrainSpec, workload: Workload) -> Any:
     given = request.get("evaluation", {})
     if not isinstance(given, Mapping):
         return given
     reference = given.get("reference") or draft.dataset
     usual: dict[str, Any] = {"required": "extractor" in given}
-    is_short = bool(workload.seconds and workload.seconds < SHORT_SECONDS)
     is_open = not (given.keys() & {"extractor", "metrics"} or _has_own_score(reference))
-    if is_open and (is_short or not workload.has_gpu):
-        # Without a GPU, Inception reads some tens of images a second, and the classifier thousands.
-        if len(dataset.classes) > 1 and not given.get("reference"):
-            usual |= {"extractor": "classifier", "samples": 2000}
-        else:
-            usual |= {"samples": 500}
+    if is_open or plain_spelling(given.get("extractor")) == "dinov2":
+        usual |= _dinov2(workload)
     if not given.keys() & {"every", "time_share"}:
         usual |= {"time_share": 0.04} if is_open or workload.seconds else {"every": 2500}
-    return _scoring({**usual, **given}, reference, "evaluation.", every_metric=False)
+    return _scoring(merge(usual, given), reference, "evaluation.", every_metric=False)
+
+
+def _dinov2(workload: Workload) -> Fields:
+    """The size and count follow only the data and the device, so that a user's runs compare."""
+    side = 224 if workload.has_gpu else 56 if workload.resolution <= 64 else 112
+    return {
+        "extractor": "dinov2",
+        "options": {"side": side},
+        "metrics": ["fid", "coverage"],
+        "samples": 10_000 if workload.has_gpu else 512,
+    }
+
+
+def offline(spec: TrainSpec, reference: DatasetInfo, *, trains: bool, scores: bool) -> TrainSpec:
+    """The spec of a new run that lacks the pretrained weights that it `trains` or `scores` with."""
+    fields = spec.model_dump(mode="json")
+    if trains:
+        fields["model"]["d_options"]["features"] = None
+    if scores:
+        classifier = {"extractor": "classifier", "options": {}, "samples": 2000}
+        fields["evaluation"] = fields["evaluation"] | classifier if reference.classes[1:] else None
+    return validate(TrainSpec, fields)
 
 
 def _has_own_score(reference: object) -> str | None:

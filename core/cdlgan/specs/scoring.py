@@ -29,7 +29,9 @@ def _metric_spelling(value: Any) -> Any:
 
 
 Metric = Annotated[
-    Literal["fid", "kid", "inception_score", "precision_recall", "modes", "wasserstein_1"],
+    Literal[
+        "fid", "kid", "inception_score", "precision_recall", "coverage", "modes", "wasserstein_1"
+    ],
     BeforeValidator(_metric_spelling),
 ]
 SampleCount = Annotated[Integer, Field(ge=MIN_SCORE_SAMPLES, le=MAX_SCORE_SAMPLES)]
@@ -42,7 +44,7 @@ def _describe_extractors(schema: dict[str, Any]) -> None:
 
 class Scoring(Spec):
     extractor: str = Field(default="inception", json_schema_extra=_describe_extractors)
-    """`inception`, `classifier`, `timm:<model>`, `identity` for numbers, or a plug-in."""
+    """`dinov2`, `inception`, `classifier`, `timm:<model>`, `identity` (numbers) or a plug-in."""
     options: SerializeAsAny[Options] = Field(default_factory=dict, validate_default=True)
     """The extractor's own fields."""
     metrics: tuple[Metric, ...] = Field(default=("fid",), min_length=1, max_length=10)

@@ -162,6 +162,10 @@ class TrainSpec(Spec):
     """Differentiable changes to all that D sees. A request may say `auto`, to go by the data."""
     augment_ramp: Number = Field(default=0, ge=0, le=10**6)
     """The share of images changed rises from none to all over so many passes through the data."""
+    augment_target: Number | None = Field(default=None, gt=0, lt=1)
+    """Within the ramp, that share adapts so as to hold the mean sign of D on the reals at this."""
+    mirror: bool = False
+    """Train on each picture's mirror image too. Samples then show text backwards."""
     fine_tune: JobId | None = None
     """A job with the same `model`, whose newest checkpoint gives the first weights."""
     model: ModelSpec
@@ -178,12 +182,14 @@ class TrainSpec(Spec):
     """Images in a batch, over all ranks."""
     d_steps: Integer = Field(ge=1, le=100)
     """Discriminator updates for each generator update."""
+    shared_fakes: bool = False
+    """D's last update and G's use one batch of fakes, which saves a pass through G."""
     ema: Beta | None
     """Samples come from an average of G with this decay. Null samples from G itself."""
     seed: Seed = 0
     """Decides the initial weights and every random draw."""
     precision: Annotated[Literal["auto", "float32", "bfloat16"], Spelled] = "auto"
-    """`auto` is bfloat16 on CUDA cards that have it, otherwise float32."""
+    """`auto` is bfloat16 on GPUs that have it and, in the default recipe, on x86 CPUs that do."""
     checkpoint_every: Interval = 1000
     """Steps between checkpoints."""
     checkpoint_seconds: Number = Field(default=300, gt=0, le=10**7)

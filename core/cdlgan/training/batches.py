@@ -20,6 +20,8 @@ class Batches:
 
     def __init__(self, images: Images, spec: TrainSpec, ranks: Ranks) -> None:
         self._images, self._spec, self._ranks = images, spec, ranks
+        self.total = images.info.images * (2 if spec.mirror else 1)
+        """With `mirror`, the indices past the last image are those of the mirror images."""
         self._shuffle: tuple[int, NDArray[np.int64]] | None = None
         first = torch.from_numpy(images.take(np.zeros(1, np.int64)))[0]
         shape = (spec.d_steps, spec.batch_size // ranks.count, *first.shape)
@@ -30,11 +32,15 @@ class Batches:
         self._resident = self._upload(first.nbytes) if self.pixels.is_cuda else None
 
     def move_to(self, step: int) -> None:
-        indices, pixels = self.indices(step).ravel(), self.pixels.flatten(0, 1)
+        is_mirrored, indices = np.divmod(self.indices(step).ravel(), self._images.info.images)
+        pixels = self.pixels.flatten(0, 1)
         if self._resident is None:
             pixels.copy_(self._sent(self._images.take(indices)))
         else:
             pixels.copy_(self._resident[self._sent(indices)])
+        if self._spec.mirror:
+            chosen = self._sent(is_mirrored > 0)[:, None, None, None]
+            pixels.copy_(pixels.flip(2).where(chosen, pixels))
         if self._spec.model.conditional and self._images.labels is not None:
             self.labels.view(-1).copy_(self._sent(self._images.labels[indices]))
 
@@ -48,7 +54,7 @@ class Batches:
         )
 
     def indices(self, step: int) -> NDArray[np.int64]:
-        batch_size, total = self._spec.batch_size, self._images.info.images
+        batch_size, total = self._spec.batch_size, self.total
         needed = self._spec.d_steps * batch_size
         epoch, start = divmod(step * needed, total)
         parts = []
@@ -62,7 +68,7 @@ class Batches:
             random = seeded(self._spec.seed, "shuffle", epoch)
             self._shuffle = (
                 epoch,
-                torch.randperm(self._images.info.images, generator=random).numpy(),
+                torch.randperm(self.total, generator=random).numpy(),
             )
         return self._shuffle[1]
 

@@ -70,6 +70,6 @@ class Evaluator:
             history.best_score = None
             message = f"Scores from step {step} on cannot be compared with earlier ones."
             self._emit(Warned(message=message))
-        history.scored_step, history.score_report = step, report
+        history.scored_step, history.score_report, history.last_score = step, report, badness
         if history.best_score is None or badness < history.best_score:
-            history.best_step, history.best_score = step, badness
+            history.best_step, history.best_score, history.best_report = step, badness, report

@@ -1,7 +1,7 @@
 """One training step. `Gan.state_dict()` is everything that a checkpoint needs."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from cdlgan.errors import CdlganError
 from cdlgan.formats.checkpoint import DataShape
 from cdlgan.formats.dataset import Images
-from cdlgan.methods import LossTerm, Update, build_terms
+from cdlgan.methods import Extra, LossTerm, Update, build_terms
 from cdlgan.methods.augment import Augment
 from cdlgan.methods.draws import Draws
 from cdlgan.methods.update import UpdateContext
@@ -28,6 +28,10 @@ from cdlgan.training.schedule import rate_share
 Losses = dict[str, Tensor]
 
 
+def extra_latents(terms: Iterable[LossTerm], update: Update) -> dict[str, Extra]:
+    return {name: extra for term in terms for name, extra in term.extra_latents(update).items()}
+
+
 class Objective(nn.Module):
     """One player's whole loss as one forward pass, however many passes its terms make.
 
@@ -40,10 +44,9 @@ class Objective(nn.Module):
         self.terms = list(terms)
 
     def forward(self, update: Update) -> Losses:
-        extras = {}
-        for term in self.terms:
-            extras.update(term.extra_latents(update))
-        update.run_networks(extras)
+        if not update.fake_inputs:
+            update.run_generator(extra_latents(self.terms, update))
+        update.run_discriminator()
         player = "g" if update.trains_generator else "d"
         losses: Losses = {}
         for term in self.terms:
@@ -103,8 +106,9 @@ class Gan(nn.Module):
             self.generator = build_generator(spec.model, self.shape)
             outputs = max(term.critic_outputs for term in terms)
             self.discriminator = build_discriminator(spec.model, self.shape, outputs)
-        self.terms = nn.ModuleList(terms)
-        self.augment = Augment(spec, images.info.images)
+        self.terms, self._terms = nn.ModuleList(terms), terms
+        self.batches = Batches(images, spec, ranks)
+        self.augment = Augment(spec, self.batches.total)
         self.average = (
             None if spec.ema is None else copy.deepcopy(self.generator).requires_grad_(False)
         )
@@ -116,6 +120,10 @@ class Gan(nn.Module):
             if isinstance(module, nn.BatchNorm2d | nn.SyncBatchNorm) and module.training:
                 module.track_running_stats = False
         self.to(ranks.device)
+        if frozen_maps := getattr(self.discriminator, "frozen_maps", None):
+            rows = np.random.RandomState(0).randint(images.info.images, size=(4, 32))
+            pixels = (torch.from_numpy(images.take(batch)).to(ranks.device) for batch in rows)
+            frozen_maps.calibrate(map(from_pixels, pixels))
 
         d_parameters = [
             *self.discriminator.named_parameters(),
@@ -130,7 +138,6 @@ class Gan(nn.Module):
             "d": replicated(Objective(self.d_optimizer, terms), ranks, may_skip_weights=skips),
             "g": replicated(Objective(self.g_optimizer, terms), ranks),
         }
-        self.batches = Batches(images, spec, ranks)
         self.draws = Draws(spec.seed, ranks.device)
         noise = [layer for layer in self.generator.modules() if isinstance(layer, Noise)]
         networks = self.generator, self.discriminator, self.augment
@@ -151,15 +158,26 @@ class Gan(nn.Module):
 
     def updates(self) -> Losses:
         """D's updates, then G's. They read only fixed buffers, and never wait for the device."""
-        for substep, pixels in enumerate(self.batches.pixels):
-            labels = [self.batches.labels[substep]] if self.shape.classes else []
-            update = Update(self.context, substep, from_pixels(pixels), *labels)
+        *updates, of_g = (self._update(substep) for substep in range(self.spec.d_steps + 1))
+        if self.spec.shared_fakes:
+            of_g.run_generator(extra_latents(self._terms, of_g))
+            # A term that wants other fakes for D than for G gets a pass of its own.
+            if extra_latents(self._terms, updates[-1]).keys() <= of_g.extra_fakes.keys():
+                updates[-1].share_fakes(of_g)
+        while updates:
+            update = updates.pop(0)
             d_losses = self._minimise("d", update, self.d_optimizer)
+            self.augment.adapt(update.real_verdict(), self.ranks)
         self.d_optimizer.track_gradients(False)
-        update = Update(self.context, self.spec.d_steps, update.real, *update.labels)
-        g_losses = self._minimise("g", update, self.g_optimizer)
+        g_losses = self._minimise("g", of_g, self.g_optimizer)
         self.d_optimizer.track_gradients(True)
         return d_losses | g_losses
+
+    def _update(self, substep: int) -> Update:
+        """G's has the reals of D's last."""
+        batch = min(substep, self.spec.d_steps - 1)
+        labels = [self.batches.labels[batch]] if self.shape.classes else []
+        return Update(self.context, substep, from_pixels(self.batches.pixels[batch]), *labels)
 
     def _minimise(self, player: str, update: Update, optimizer: Optimizer) -> Losses:
         losses: Losses = self.objectives[player](update)

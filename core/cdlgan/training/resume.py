@@ -9,7 +9,10 @@ from safetensors.torch import load_file
 
 from cdlgan.errors import CheckpointError
 from cdlgan.formats.checkpoint import Header, read_header, sampled_generator
+from cdlgan.ranks import Ranks
+from cdlgan.runtime.device import pick_precision
 from cdlgan.runtime.tensors import load_tensors
+from cdlgan.specs import TrainSpec
 from cdlgan.specs.checks import check_fine_tuning
 from cdlgan.training.gan import Gan
 
@@ -37,6 +40,16 @@ def _checkpoint_header(path: Path) -> Header:
     if not header.resumable:
         raise CheckpointError(f"{path.name} holds only a generator. Give a checkpoint.")
     return header
+
+
+def precision_of(spec: TrainSpec, ranks: Ranks, resume: Path | None) -> str:
+    """A run keeps the one that it began with. Ranks take bfloat16 only if all of them have it."""
+    if resume and (began_with := read_header(resume).history.precision):
+        return began_with
+    # The paper's recipes, and runs from before precision was recorded, use float32 on a CPU.
+    on_cpu = spec.recipe == "default" and not resume
+    own = pick_precision(spec.precision, ranks.device, on_cpu=on_cpu)
+    return "float32" if ranks.largest(own == "float32")[0] else own
 
 
 def take_weights(gan: Gan, path: Path) -> None:

@@ -13,14 +13,14 @@ import torch
 from cdlgan.data.stacked import stored_behind
 from cdlgan.errors import DeviceError, DivergedError
 from cdlgan.formats import events
-from cdlgan.formats.checkpoint import MODEL_FILE, Header, History
+from cdlgan.formats.checkpoint import MODEL_FILE, Header, History, checkpoint_file
 from cdlgan.formats.dataset import Images
 from cdlgan.formats.files import write_whole
 from cdlgan.formats.pictures import grid_png
 from cdlgan.inference.model import Model
 from cdlgan.methods import LossTerm
 from cdlgan.ranks import Ranks
-from cdlgan.runtime.device import describe, pick_device, pick_precision, tensor_float_32
+from cdlgan.runtime.device import describe, pick_device, tensor_float_32
 from cdlgan.runtime.progress import ProgressReporter, Stopped
 from cdlgan.runtime.tensors import save_tensors, snapshot, tensors_sha256
 from cdlgan.scores.scorer import training_scorer
@@ -32,7 +32,8 @@ from cdlgan.training.background_writer import BackgroundWriter
 from cdlgan.training.cuda_graph import ReplayError, Updates, verified_replay
 from cdlgan.training.evaluation import Evaluator
 from cdlgan.training.gan import Gan
-from cdlgan.training.resume import restore, take_weights
+from cdlgan.training.offline import with_weights_at_hand
+from cdlgan.training.resume import precision_of, restore, take_weights
 from cdlgan.training.schedule import Clock, planned
 
 # Steps run in bursts of about this long. Only between them does the host wait for the device, and
@@ -76,7 +77,13 @@ class Trainer:
                 f"{self.ranks.count} are running. "
                 "Submit it to the service, or start that many with torchrun."
             )
-        self.precision = pick_precision(spec.precision, self.ranks.device)
+        spec, self._warnings = with_weights_at_hand(
+            spec,
+            stored_behind(self.reference).info,
+            self.ranks,
+            has_weights=bool(resume or fine_tune),
+        )
+        self.precision = precision_of(spec, self.ranks, resume)
         self.gan = Gan(
             spec,
             dataset,
@@ -95,6 +102,7 @@ class Trainer:
             self.step, self.history = header.step, header.history
         elif fine_tune:
             take_weights(self.gan, fine_tune)
+        self.history.precision = self.precision
         self._clock = Clock(started, self.history, self.step)
         self._model = Model(self._header(resumable=False), self.ranks.device)
         self._model_step: int | None = None
@@ -116,6 +124,10 @@ class Trainer:
                     step=self.step, device=device, precision=self.precision, ranks=self.ranks.count
                 )
             )
+            for message in self._warnings:
+                self.writer.emit(events.Warned(message=message))
+            if self._warnings:
+                self.writer.emit(events.Settled(spec=self.spec.model_dump(mode="json")))
             try:
                 self._train()
             except Stopped:
@@ -132,6 +144,7 @@ class Trainer:
             scores=report.scores if report else {},
             score_report=report,
             best_step=history.best_step,
+            preferred=history.preferred(self.step),
             weights_sha256=weights_sha256,
             train_seconds=history.train_seconds,
             warmup_seconds=history.warmup_seconds,
@@ -254,11 +267,14 @@ class Trainer:
     def _publish(self, evaluator: Evaluator | None, *, checkpoint: bool) -> bool:
         """Writes what is due at this step, and says whether that included a checkpoint."""
         # The first step's grid is early proof that the job runs.
-        if self.ranks.is_first and (self.step == 1 or self._is_due(self.spec.grid_every)):
+        has_grid = self.step == 1 or self._is_due(self.spec.grid_every)
+        if self.ranks.is_first and has_grid:
             self._write_grid()
         if evaluator:
             checkpoint |= self.history.scored_step != self.step
             evaluator.score(self.model(), self.spec.seed, self._save_now)
+            if self.ranks.is_first and not has_grid and self.history.best_step == self.step:
+                self._write_grid()
         if checkpoint:
             self._write_checkpoint()
         return checkpoint
@@ -303,7 +319,7 @@ class Trainer:
 
     def _write_checkpoint(self) -> None:
         if self.ranks.is_first and self.step:
-            path = self.folder / f"checkpoint-{self.step:08d}.safetensors"
+            path = self.folder / checkpoint_file(self.step)
             best = self.history.best_step == self.step
             event = events.FileWritten(role="checkpoint", step=self.step, path=path, best=best)
             self.writer.write(
@@ -311,6 +327,8 @@ class Trainer:
             )
 
     def _write_model(self) -> str:
+        if better := self.history.preferred(self.step):
+            self.writer.emit(events.Warned(message=events.preferred_note(better.step)))
         model = self.model()
         tensors = snapshot(model.generator)
         if self.ranks.is_first:

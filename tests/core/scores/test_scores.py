@@ -4,9 +4,11 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.ndimage
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.neighbors import NearestNeighbors
 
 import cdlgan
 from benchmarks.degradation import ladders
@@ -71,7 +73,9 @@ def test_the_best_checkpoint_has_the_best_score_and_scores_the_same_again(digits
     spec = evaluate_spec(job="a", extractor="classifier", samples=100)
     again = evaluate(spec, best.path, digits, device="cpu").scores
     assert again["fd_classifier"] == scores[best.step]
-    assert set(again) == {f"{name}_classifier" for name in ("fd", "kd", "precision", "recall")}
+    assert set(again) == {
+        f"{name}_classifier" for name in ("fd", "kd", "precision", "recall", "coverage")
+    }
 
 
 def test_a_run_stopped_while_scoring_scores_that_step_when_resumed(digits, tmp_path):
@@ -150,3 +154,30 @@ def test_a_pretrained_distance_rises_as_pictures_get_worse(shared):
     found = ladders(shared("cifar10-test.zip"), 128, blurs=[1, 2], noises=[15, 40], classes=[3, 1])
     for distances in found.values():
         assert all(better < worse for better, worse in pairwise(distances.values())), found
+
+
+@settings(max_examples=20)
+@given(seed=st.integers(0, 999), shift=st.floats(0, 3))
+def test_coverage_equals_its_definition(seed, shift):
+    real, fake = np.random.default_rng(seed).normal(size=(2, 40, 3))
+    fake += shift
+    fifth = NearestNeighbors(n_neighbors=5).fit(real).kneighbors()[0][:, -1]
+    wanted = (NearestNeighbors(n_neighbors=1).fit(fake).kneighbors(real)[0][:, 0] < fifth).mean()
+    found = METRICS["coverage"].compute(
+        Features(torch.tensor(fake), None), summarise(torch.tensor(real)), "dinov2"
+    )
+    assert found == {"coverage_dinov2": pytest.approx(wanted)}
+
+
+def test_the_default_score_is_dinov2s_and_worsens_with_blur(shared):
+    images = shared("flowers.zip")
+    evaluation = cdlgan.resolve(images).evaluation
+    fields = {**evaluation.model_dump(include={"extractor", "options", "metrics"}), "quiet": True}
+    real, other = (images.take(np.arange(start, 3600, 36)) for start in (0, 1))
+    blurred = scipy.ndimage.gaussian_filter(other, (0, 1.5, 1.5, 0))
+    sharp, soft = (
+        cdlgan.score(dataset_of(pixels), dataset_of(real), **fields).scores
+        for pixels in (other, blurred)
+    )
+    assert sharp["fd_dinov2"] < soft["fd_dinov2"]
+    assert sharp["coverage_dinov2"] > soft["coverage_dinov2"]

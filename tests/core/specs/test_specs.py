@@ -29,7 +29,7 @@ def train(data=None, device="cpu", parent=None, **fields):
     resolution=st.sampled_from([16, 64, 256]),
     devices=st.permutations(["cpu", "cuda"]),
     seconds=st.sampled_from([None, 30, 10**5]),
-    backbone=st.sampled_from(["dcgan", "sngan"]),
+    backbone=st.sampled_from(["photo", "dcgan", "sngan"]),
 )
 def test_a_spec_is_complete_so_no_other_data_or_machine_changes_it(
     images, resolution, devices, seconds, backbone
@@ -98,13 +98,16 @@ def test_the_default_rate_follows_the_optimiser(fields, name):
     assert (optimizer.name, optimizer.g_lr) == (name, muon_rate if name == "muon" else 2e-3)
 
 
-def test_only_small_sets_of_pictures_are_augmented_unasked():
-    assert train(info(FEW_IMAGES - 1)).augment == ("colour", "cutout")
-    assert train(info(100, channels=1)).augment == ("cutout",)
-    assert train(info(10**6), augment=["color"]).augment == ("colour",)
-    assert train(info(FEW_IMAGES)).augment == ()
-    for fields in ({"augment": []}, {"recipe": "paper"}, {"dataset": "stacked:digits"}):
+def test_augmentation_adapts_by_default_and_with_dcgan_follows_the_count():
+    dcgan = {"model": {"backbone": "dcgan"}}
+    assert train(info(FEW_IMAGES - 1), **dcgan).augment == ("colour", "cutout")
+    assert train(info(100, channels=1), **dcgan).augment == ("cutout",)
+    assert train(info(FEW_IMAGES), **dcgan).augment == ()
+    for fields in ({"augment": []}, {"recipe": "paper"}, {"dataset": "stacked:digits", **dcgan}):
         assert train(info(100, channels=1), **fields).augment == ()
+    usual, named = train(), train(augment=["color"])
+    assert usual.augment and usual.augment_target
+    assert (named.augment, named.augment_target) == (("colour",), None)
     for wrong, field in (("yes", "augment"), (["cutout", "blur"], "augment.1")):
         with pytest.raises(SpecError) as refusal:
             train(augment=wrong)

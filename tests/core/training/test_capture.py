@@ -9,7 +9,7 @@ from cdlgan.methods import Update
 from cdlgan.runtime.tensors import from_pixels, tensors_sha256
 from cdlgan.specs.methods import METHODS
 from cdlgan.training.cuda_graph import ReplayError, verified_replay
-from tests.core.helpers import EVERY_OPTION, tiny_gan
+from tests.core.helpers import EVERY_OPTION, PHOTO, tiny_gan
 
 CASES = [
     *({"method": method, "optimizer": {"name": "adam"}} for method in METHODS),
@@ -17,6 +17,7 @@ CASES = [
     {"recipe": "paper", "d_steps": 2},
     {"recipe": "unrolled"},
     EVERY_OPTION,
+    {**PHOTO, "mirror": True},
     {"model": {"backbone": "adain"}},
 ]
 

@@ -22,6 +22,7 @@ CASES = [
     *({"method": "plain", "loss": loss} for loss in ("non-saturating", "minimax", "wasserstein")),
     {"options": {"cocd_form": "literal", "cocd_weight": 0.05, "siamese": True}},
     {"model": {"backbone": "sngan"}},
+    {"model": {"backbone": "photo", "d_options": {"features": None}}},
     {"model": {"backbone": "adain", "width": 4}, "batch_size": 16},
     {"model": {"backbone": "unrolled"}},
     {"loss": "relativistic", "r1": 0.1, "r2": 0.1},
@@ -39,11 +40,12 @@ def test_it_learns_digits(digits, tmp_path, fields):
     assert trained < 0.6 * untrained
 
 
-@pytest.mark.parametrize("backbone", ["dcgan", "sngan", "adain"])
+@pytest.mark.parametrize("backbone", ["dcgan", "sngan", "adain", "photo"])
 def test_a_conditional_model_draws_the_class_that_is_asked_for(digits, tmp_path, backbone):
     rows = np.flatnonzero(digits.labels < 2)
     pixels, labels = digits.take(rows), digits.labels[rows]
     model = {"backbone": backbone, "width": 4 if backbone == "adain" else 8, "conditional": True}
+    model |= {"d_options": {"features": None}} if backbone == "photo" else {}
     run(tmp_path, dataset_of(pixels, labels), model=model, batch_size=16, steps=200)
     samples = cdlgan.load_model(tmp_path / "generator.safetensors", "cpu").sample(
         100, classes=["1", 0]

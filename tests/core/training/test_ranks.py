@@ -52,6 +52,10 @@ def test_replicas_with_batch_norm_stay_identical(two, case):
     assert first["replicas"][case] == second["replicas"][case]
 
 
+def test_replicas_with_noise_and_frozen_features_stay_identical(two):
+    assert two[1][0]["photo"] == two[1][1]["photo"]
+
+
 def test_three_ranks_stop_together_and_resume_as_the_same_run(three):
     ranks = three[1]
     assert [found["stopped at"] for found in ranks] == [1, 1, 1]
