@@ -24,6 +24,7 @@ app.add_typer(jobs.app, name="jobs")
 app.add_typer(studies.app, name="study")
 app.add_typer(datasets.app, name="datasets")
 app.add_typer(admin.keys, name="keys")
+app.add_typer(admin.weights, name="weights")
 
 # The service words a mend for those who call it over HTTP.
 _COMMANDS_FOR_ROUTES = {

@@ -133,3 +133,23 @@ def test_the_last_lines_give_a_collapse_and_what_a_score_is_from(service, cdlgan
     assert basis in again.out and again.err.endswith(f"warning: {collapse}\n")
     shown = cdlgan("jobs", "wait", id).out
     assert shown.endswith(f"{collapse}\n") and "succeeded, collapsed" in shown
+
+
+def test_an_earlier_model_that_scored_clearly_better_is_the_one_given(cdlgan):
+    # At this rate the score leaps about, so most seeds end worse than they were.
+    sets = (
+        "optimizer.g_lr=0.3",
+        "ema=null",
+        "evaluation={extractor: classifier, samples: 99, every: 1}",
+    )
+    line = ("train", "digits", "--steps", 8, *SMALL, *(f"--set={each}" for each in sets))
+    runs = (cdlgan(*line, "--json", f"--set=seed={seed}") for seed in range(6))
+    done = next(run for run in runs if run.json["result"]["preferred"])
+    job, step = done.json, done.json["result"]["preferred"]["step"]
+    assert read_header(Path(job["files"]["model"])).step == step < 8
+    assert f"Step {step} scored clearly better" in done.err
+    usual = cdlgan("sample", job["id"], "--count", 1, "--json")
+    assert usual.json["result"]["step"] == step and "clearly better" in usual.err
+    assert (
+        cdlgan("export", job["id"], "--checkpoint", "latest", "--json").json["result"]["step"] == 8
+    )

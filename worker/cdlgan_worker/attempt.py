@@ -182,12 +182,12 @@ class Attempt(threading.Thread):
         return plan, Gang(job.nodes, self.lease.node_rank, own, rendezvous.address, rendezvous.port)
 
     def _lead(self, plan: Plan) -> Rendezvous | None:
-        checkpoint = inputs.newest_whole_checkpoint(
-            self._link, plan.folder, lambda text: self._publisher.event(Warned(message=text))
-        )
+        checkpoint = inputs.newest_whole_checkpoint(self._link, plan.folder, self._warn)
         plan.resume = plan.folder / checkpoint.name if checkpoint else None
         if self._job.parent and not checkpoint:
-            plan.model = inputs.model(self._link, self._job, None, plan.folder / "parent")
+            plan.model = inputs.model(
+                self._link, self._job, None, plan.folder / "parent", self._warn
+            )
         rendezvous = None
         if self._job.nodes > 1:
             rendezvous = Rendezvous(
@@ -204,6 +204,9 @@ class Attempt(threading.Thread):
         self._link.write(begin)
         return rendezvous
 
+    def _warn(self, message: str) -> None:
+        self._publisher.event(Warned(message=message))
+
     def _follow(self, plan: Plan) -> Rendezvous:
         while not self._job.rendezvous:
             self._check_stop(can_checkpoint=False)
@@ -211,7 +214,7 @@ class Attempt(threading.Thread):
         rendezvous = Rendezvous.model_validate(self._job.rendezvous)
         if rendezvous.model:
             plan.model = inputs.model(
-                self._link, self._job, rendezvous.model, plan.folder / "parent"
+                self._link, self._job, rendezvous.model, plan.folder / "parent", self._warn
             )
         if rendezvous.resume:
             key = (self._job.id, rendezvous.resume)

@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 
 from cdlgan.errors import CheckpointError, DatasetError
 from cdlgan.formats.dataset import DatasetInfo
+from cdlgan.formats.events import preferred_note
 from cdlgan.formats.files import file_sha256
 from cdlgan_store import datasets
 from cdlgan_store.db.tables import Artifact, Dataset, Job
@@ -98,7 +99,9 @@ def artifact(link: Link, row: Artifact, folder: Path) -> Path:
     return path
 
 
-def model(link: Link, job: Job, name: str | None, folder: Path) -> Path:
+def model(
+    link: Link, job: Job, name: str | None, folder: Path, warn: Callable[[str], None]
+) -> Path:
     """The parent's model, by its name if the first node has chosen one."""
     parent, tried = str(job.parent), None
 
@@ -107,7 +110,11 @@ def model(link: Link, job: Job, name: str | None, folder: Path) -> Path:
             return session.get_one(Artifact, (parent, name))
         if job.kind == "train":
             return artifacts.to_fine_tune(session, jobs.get(session, parent))
-        return artifacts.model(session, jobs.get(session, parent), job.spec["checkpoint"])
+        trained, choice = jobs.get(session, parent), job.spec["checkpoint"]
+        chosen = artifacts.model(session, trained, choice)
+        if choice == "auto" and chosen != artifacts.model(session, trained, "latest"):
+            warn(preferred_note(chosen.step))
+        return chosen
 
     while True:
         row = link.read(choose)

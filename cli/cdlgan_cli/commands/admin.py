@@ -1,4 +1,4 @@
-"""Keys, and the state of the service."""
+"""Keys, pretrained weights, and the state of the service."""
 
 from typing import Annotated
 
@@ -10,6 +10,7 @@ from cdlgan_cli.commands.options import Json, connect, tell_deleted
 
 app = typer.Typer()
 keys = typer.Typer(help="Make, list and revoke keys.", no_args_is_help=True)
+weights = typer.Typer(help="The pretrained weights that the defaults use.", no_args_is_help=True)
 
 KeyName = Annotated[str, Argument(metavar="NAME", help="Recorded as the owner of what it sends.")]
 
@@ -77,6 +78,16 @@ def token(as_json: Json = False) -> None:
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     key = first_admin_token(settings)
     output.result(key, {"token": key}, as_json)
+
+
+@weights.command()
+def fetch(as_json: Json = False) -> None:
+    """Download and check them, so that this machine can train and score offline."""
+    from cdlgan.runtime.weights import PINNED, fetch
+    from cdlgan_cli.display import output
+
+    files = {name: {**each._asdict(), "file": str(fetch(name))} for name, each in PINNED.items()}
+    return output.json_document(files) if as_json else output.fields(files)
 
 
 @keys.command()

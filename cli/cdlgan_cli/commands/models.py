@@ -31,7 +31,10 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Checkpoint = Annotated[str | None, Option(help="latest, best, or a step. By default, latest.")]
+Checkpoint = Annotated[
+    str | None,
+    Option(help="latest, best, or a step. By default the latest, unless one is clearly better."),
+]
 
 _SAMPLE_EXTENSIONS = {"png": "grid", "zip": "zip", "npz": "npz", "gif": "gif", "webp": "webp"}
 _EXPORT_EXTENSIONS = {"safetensors": "safetensors", "onnx": "onnx"}

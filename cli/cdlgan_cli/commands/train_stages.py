@@ -160,6 +160,11 @@ def finish(session: Session, id: str, parent: Path) -> tuple[Job, dict[str, str]
     with session.handling_interrupt(id, "Run the same command again to go on."):
         job = session.watch(id)
         grid, model = (parent / Path(id).name / name for name in (_GRID_FILE, MODEL_FILE))
-        write_whole(grid, session.latest_grid(id))
-        session.fetch(id, MODEL_FILE, model)
+        if better := (job.result or {}).get("preferred"):
+            session.fetch(id, f"grid-{better['step']:08d}.png", grid)
+            export = session.watch(session.submit({"kind": "export", "job": id}).id)
+            session.fetch(export.id, MODEL_FILE, model)
+        else:
+            write_whole(grid, session.latest_grid(id))
+            session.fetch(id, MODEL_FILE, model)
     return job, {"grid": str(grid), "model": str(model)}

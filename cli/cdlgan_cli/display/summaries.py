@@ -86,7 +86,10 @@ def scores_of(job: Job) -> str | None:
         counts += f" and {report['reference_samples']:,} real ones"
     if any(map(is_about_counts, job.warnings)):
         counts += "; comparable only at the same counts"
-    return f"{output.plain(report['scores'])}, {basis_of(job)}, {counts}"
+    text = f"{output.plain(report['scores'])}, {basis_of(job)}, {counts}"
+    if better := (job.result or {}).get("preferred"):
+        text += f". At step {better['step']:,}: {output.plain(better['score_report']['scores'])}"
+    return text
 
 
 def show_job(job: Job, as_json: bool) -> None:
@@ -108,7 +111,7 @@ def show_job(job: Job, as_json: bool) -> None:
             "attempt": job.attempt or None,
             "created": job.created_at,
             "finished": job.finished_at,
-            **{name: value for name, value in result.items() if name != "score_report"},
+            **{name: result[name] for name in result if name not in ("score_report", "preferred")},
             "scores": scores_of(job),
             "warnings": " ".join(warnings_of(job)) or None,
             "error": job.error,

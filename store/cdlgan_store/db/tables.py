@@ -105,7 +105,7 @@ class Job(Base):
     deleted_dataset: Mapped[Json | None] = mapped_column(deferred=True)
     """Its description, once it is deleted. It still tells the size and classes of the model."""
     reference: Mapped[str | None]
-    """The stored dataset that it scores against."""
+    """The stored dataset that it scores against, or that an import grows."""
     reference_sha256: Mapped[str | None]
     parent: Mapped[str | None]
     """The job whose model it uses."""

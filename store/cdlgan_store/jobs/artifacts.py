@@ -72,7 +72,7 @@ def drop_after(session: Session, job_id: str, step: int) -> None:
 
 
 def model(session: Session, job: Job, choice: str | int) -> Artifact:
-    """The file that holds a training job's generator: `latest`, `best`, or at a step."""
+    """The file that holds a training job's generator: `auto`, `latest`, `best` or a step."""
     held, finished = (
         checkpoints(session, job.id),
         session.scalars(newest_first(job.id, "model")).all(),
@@ -80,9 +80,14 @@ def model(session: Session, job: Job, choice: str | int) -> Artifact:
     by_step = {artifact.step: artifact for artifact in (*held, *finished)}
     if not by_step:
         raise Conflict(f"Job {job.id} has no checkpoint yet. Try again once it has one.", "job")
-    if choice == "latest":
+    if choice in ("auto", "latest"):
         # An extension that failed or was cancelled does not take the place of a finished model.
-        return finished[0] if finished and job.status not in UNFINISHED else by_step[max(by_step)]
+        last = finished[0] if finished and job.status not in UNFINISHED else by_step[max(by_step)]
+        ended = (
+            stage for stage in (*job.stages, job.result or {}) if stage.get("step") == last.step
+        )
+        better = next(ended, {}).get("preferred") if choice == "auto" else None
+        return by_step.get(better["step"], last) if better else last
     if choice == "best":
         if best := best_of(held):
             return best

@@ -103,7 +103,7 @@ export function modelUses(page, onChange) {
   function show(job, artifacts) {
     const hasModel = artifacts.some(({ role }) => role === "checkpoint" || role === "model");
     const finished = job.stages.map(({ step }) => [step, `Step ${count(step)}`]);
-    redraw(checkpoint, options(["latest", "best", ...finished]));
+    redraw(checkpoint, options(["auto", "latest", "best", ...finished]));
     waiting.hidden = hasModel;
     sampling.hidden = !hasModel || !page.mayWrite;
     classes.hidden = !job.spec.model.conditional;
