@@ -175,7 +175,9 @@ def train(
     name, images = _open(data)
     resume = Path(resume).expanduser() if resume else None
     if resume:
-        spec = resumed(read_header(resume).spec, fields)
+        spec = resumed(
+            read_header(resume).spec, fields, stored_behind(images).info, Hardware(best_device())
+        )
     else:
         spec = _resolved(name, images, fine_tune, fields)
     if reference is None and spec.evaluation:

@@ -112,7 +112,12 @@ def resolve_evaluation(request: Fields, parent: TrainSpec | None = None) -> Eval
     return validate(EvaluateSpec, fields)
 
 
-def resumed(spec: TrainSpec, changes: Fields) -> TrainSpec:
+def resumed(
+    spec: TrainSpec,
+    changes: Fields,
+    dataset: DatasetInfo | None = None,
+    hardware: Hardware | None = None,
+) -> TrainSpec:
     """The spec of a run that goes on. A new length replaces the old, in steps or in time."""
     fields = spec.model_dump(mode="json")
     if "max_seconds" in changes or changes.get("steps", spec.steps) != spec.steps:
@@ -125,7 +130,7 @@ def resumed(spec: TrainSpec, changes: Fields) -> TrainSpec:
         del fields["options"]
     if plain_spelling(changes.get("augment")) == "auto":
         changes = _without(changes, "augment")
-    return resolve_training(merge(fields, changes))
+    return resolve_training(merge(fields, changes), dataset, hardware)
 
 
 def _without(fields: Fields, name: str) -> dict[str, Any]:
