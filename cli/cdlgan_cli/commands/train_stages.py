@@ -160,10 +160,11 @@ def finish(session: Session, id: str, parent: Path) -> tuple[Job, dict[str, str]
     with session.handling_interrupt(id, "Run the same command again to go on."):
         job = session.watch(id)
         grid, model = (parent / Path(id).name / name for name in (_GRID_FILE, MODEL_FILE))
-        if better := (job.result or {}).get("preferred"):
-            session.fetch(id, f"grid-{better['step']:08d}.png", grid)
-            export = session.watch(session.submit({"kind": "export", "job": id}).id)
-            session.fetch(export.id, MODEL_FILE, model)
+        if (job.result or {}).get("preferred"):
+            # The job's own grid and model are the last step's.
+            made = [session.submit({"kind": kind, "job": id}) for kind in ("sample", "export")]
+            for each, path in zip(made, (grid, model), strict=True):
+                session.fetch(session.watch(each.id).id, path.name, path)
         else:
             write_whole(grid, session.latest_grid(id))
             session.fetch(id, MODEL_FILE, model)

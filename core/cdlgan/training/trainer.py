@@ -267,14 +267,11 @@ class Trainer:
     def _publish(self, evaluator: Evaluator | None, *, checkpoint: bool) -> bool:
         """Writes what is due at this step, and says whether that included a checkpoint."""
         # The first step's grid is early proof that the job runs.
-        has_grid = self.step == 1 or self._is_due(self.spec.grid_every)
-        if self.ranks.is_first and has_grid:
+        if self.ranks.is_first and (self.step == 1 or self._is_due(self.spec.grid_every)):
             self._write_grid()
         if evaluator:
             checkpoint |= self.history.scored_step != self.step
             evaluator.score(self.model(), self.spec.seed, self._save_now)
-            if self.ranks.is_first and not has_grid and self.history.best_step == self.step:
-                self._write_grid()
         if checkpoint:
             self._write_checkpoint()
         return checkpoint

@@ -31,6 +31,7 @@ def test_scores_agree_with_torch_fidelity(digits, tmp_path, monkeypatch):
         cuda=False, cache=False, verbose=False, save_cpu_ram=True, batch_size=4,
     )  # fmt: skip
     assert theirs["inception_score_mean"] > 1.01
+    assert 0 <= ours.scores.pop("coverage") <= 1
     assert ours.scores == pytest.approx(
         {
             "fid": theirs["frechet_inception_distance"],
@@ -48,8 +49,8 @@ def test_scores_agree_with_torch_fidelity(digits, tmp_path, monkeypatch):
     )
 
 
-def test_without_weights_the_default_warns_first_and_succeeds_with_no_score(tmp_path):
-    result, events = run(tmp_path, evaluation={})
+def test_without_weights_fid_warns_first_and_succeeds_with_no_score(tmp_path):
+    result, events = run(tmp_path, evaluation={"metrics": ["fid"]})
     assert (result.finished, result.scores) == (True, {})
     [warning] = of_type(events, "warning")
     assert "CDLGAN_INCEPTION_WEIGHTS" in warning.message
@@ -99,7 +100,7 @@ def test_a_bad_download_is_not_kept(tmp_path, monkeypatch, name, cause):
         monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
         monkeypatch.delenv("CDLGAN_INCEPTION_WEIGHTS")
         try:
-            _, events = run(tmp_path / "run", evaluation={})
+            _, events = run(tmp_path / "run", evaluation={"metrics": ["fid"]})
         finally:
             server.shutdown()
     assert cause in of_type(events, "warning")[0].message

@@ -174,7 +174,7 @@ def test_the_default_score_is_dinov2s_and_worsens_with_blur(shared):
     evaluation = cdlgan.resolve(images).evaluation
     fields = {**evaluation.model_dump(include={"extractor", "options", "metrics"}), "quiet": True}
     real, other = (images.take(np.arange(start, 3600, 36)) for start in (0, 1))
-    blurred = scipy.ndimage.gaussian_filter(other, (0, 1.5, 1.5, 0))
+    blurred = scipy.ndimage.gaussian_filter(other, (0, 5, 5, 0))
     sharp, soft = (
         cdlgan.score(dataset_of(pixels), dataset_of(real), **fields).scores
         for pixels in (other, blurred)

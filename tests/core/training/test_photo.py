@@ -190,6 +190,6 @@ def test_an_earlier_model_that_scored_clearly_better_is_the_one_given(digits, tm
         digits, folder=tmp_path, evaluation=evaluation, extra_terms=[Spoils()], quiet=True, **fields
     )
     steps = [model.header.step for model in (done.model, cdlgan.load_model(tmp_path), done.latest)]
-    assert steps == [60, 60, 120] and (tmp_path / "grid-00000060.png").exists()
+    assert steps == [60, 60, 120]
     assert done.result.preferred.score_report == done.model.header.history.score_report
     assert any("Step 60 scored clearly better" in warning for warning in done.warnings)
