@@ -18,7 +18,7 @@ from cdlgan.data import load_dataset
 from cdlgan.data.stacked import Stacked, stored_behind
 from cdlgan.errors import Problem, SpecError
 from cdlgan.formats import events
-from cdlgan.formats.checkpoint import MODEL_FILE, checkpoints_to_drop, read_header
+from cdlgan.formats.checkpoint import MODEL_FILE, checkpoint_file, checkpoints_to_drop, read_header
 from cdlgan.formats.dataset import Dataset, Images
 from cdlgan.inference.model import Model, load_model
 from cdlgan.methods import LossTerm
@@ -196,8 +196,13 @@ def train(
     )
     with _claimed(folder, resume):
         result = trainer.run()
-    latest = trainer.model()
-    model = load_model(folder, latest.device.type) if result.preferred else latest
+    model = latest = trainer.model()
+    if result.preferred:
+        # A run that is resumed into a new folder may have had its best step in the old one.
+        homes = (folder, resume.parent) if resume else (folder,)
+        files = (home / checkpoint_file(result.preferred.step) for home in homes)
+        if file := next(filter(Path.exists, files), None):
+            model = load_model(file, latest.device.type)
     return Run(model, latest, trainer.spec, result, log.metrics, log.warnings, folder)
 
 
