@@ -42,16 +42,11 @@ run = cdlgan.train(sys.argv[1], folder=sys.argv[2], quiet=True, **json.loads(sys
 print(run.result.model_dump_json())
 """
 EXPORTING = """
-import sys, time, torch, cdlgan
+import sys, time, cdlgan
 path, folder, format = sys.argv[1:]
 model = cdlgan.load_model(path, "cpu")
 started = time.perf_counter()
-if format == "torch":
-    latents, free = torch.zeros(2, model.header.spec.model.latent), {0: torch.export.Dim("batch")}
-    graph = torch.onnx.export(model.generator, (latents,), dynamic_shapes=(free,), verbose=False)
-    graph.save(f"{folder}.onnx")
-else:
-    model.export(folder, format)
+model.export(folder, format)
 print(time.perf_counter() - started)
 """
 
@@ -232,14 +227,13 @@ def exports() -> None:
                     client.download(job.id, name, service.folder / f"{job.id}-{name}")
 
             return [
-                *map(in_the_library, ("safetensors", "onnx", "torch")),
+                *map(in_the_library, ("safetensors", "onnx")),
                 *(timed(partial(through_rest, format))[0] for format in ("safetensors", "onnx")),
             ]
 
         labels = (
             "`model.export`, safetensors",
             "`model.export`, ONNX",
-            "`torch.onnx.export`",
             "Submit to downloaded, safetensors",
             "Submit to downloaded, ONNX",
         )
