@@ -17,7 +17,7 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from cdlgan.errors import CheckpointError
-from cdlgan.formats.events import Preferred, ScoreReport
+from cdlgan.formats.events import CopyReport, Preferred, ScoreReport
 from cdlgan.specs.train import TrainSpec
 
 if TYPE_CHECKING:
@@ -60,16 +60,21 @@ class History(BaseModel):
     """How many processes have begun to score this step, and have not lived to say how it went."""
     varied_step: int | None = None
     """The last step at which the samples were seen to differ from each other as the data do."""
+    copies: list[CopyReport] = []
+    """The checks for copies of training pictures: the newest, and that of the best step."""
+
+    def copies_at(self, step: int | None) -> CopyReport | None:
+        return next((report for report in self.copies if report.step == step), None)
 
     def preferred(self, step: int) -> Preferred | None:
         """The best step, if the model at `step` was scored, and is clearly worse."""
         best, last = self.best_score, self.last_score
         if self.scored_step != step or best is None or last is None or not self.best_report:
             return None
-        is_clear = self.best_step and last - best > _CLEARLY_BETTER * abs(best)
-        return (
-            Preferred(step=self.best_step or 0, score_report=self.best_report) if is_clear else None
-        )
+        if not self.best_step or last - best <= _CLEARLY_BETTER * abs(best):
+            return None
+        copies = self.copies_at(self.best_step)
+        return Preferred(step=self.best_step, score_report=self.best_report, copies=copies)
 
 
 class Header(BaseModel):

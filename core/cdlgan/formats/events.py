@@ -6,6 +6,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, FiniteFloat
 
+# A share of copies that real pictures stay under, against others of their own set.
+TOLERATED_COPIES = 0.01
+
 
 class Started(BaseModel):
     type: Literal["started"] = "started"
@@ -55,6 +58,35 @@ class Metrics(BaseModel):
     values: dict[str, FiniteFloat]
 
 
+class ClassScore(BaseModel):
+    """One class's samples against its pictures. Both scores are null if either are too few."""
+
+    name: str
+    samples: int
+    reference_samples: int
+    distance: FiniteFloat | None = None
+    """The kernel distance which, unlike Fréchet's, does not grow as a class gets smaller."""
+    coverage: FiniteFloat | None = None
+
+
+class CopyReport(BaseModel):
+    """How many samples repeat one of the `pictures`."""
+
+    step: int
+    share: FiniteFloat
+    samples: int
+    pictures: int
+
+    @property
+    def warning(self) -> str | None:
+        if self.share <= TOLERATED_COPIES:
+            return None
+        return (
+            f"{self.share:.1%} of {self.samples:,} samples at step {self.step:,} are copies of "
+            "training pictures. Sharing this model or its samples shares those pictures."
+        )
+
+
 class ScoreReport(BaseModel):
     """Scores, with all that is needed to tell whether two may be compared."""
 
@@ -66,9 +98,11 @@ class ScoreReport(BaseModel):
     reference_sha256: str
     samples: int
     reference_samples: int
+    classes: list[ClassScore] = []
+    """Worst first, where the samples and the reference both have classes."""
 
     def compares_with(self, other: "ScoreReport") -> bool:
-        ignored = {"scores", "reference"}
+        ignored = {"scores", "reference", "classes"}
         same_basis = self.model_dump(exclude=ignored) == other.model_dump(exclude=ignored)
         return same_basis and list(self.scores)[:1] == list(other.scores)[:1]
 
@@ -84,7 +118,7 @@ class FileWritten(BaseModel):
     """The file is whole, and the job will not read it again."""
 
     type: Literal["file"] = "file"
-    role: Literal["grid", "checkpoint", "model", "samples", "export"]
+    role: Literal["grid", "checkpoint", "model", "samples", "export", "nearest"]
     step: int
     path: Path
     best: bool = False
@@ -96,6 +130,7 @@ class Preferred(BaseModel):
 
     step: int
     score_report: ScoreReport
+    copies: CopyReport | None = None
 
 
 def preferred_note(step: int) -> str:
@@ -115,6 +150,10 @@ class TrainResult(BaseModel):
     best_step: int | None = None
     preferred: Preferred | None = None
     """The model that is given by default, where that is not the last."""
+    copies: CopyReport | None = None
+    """The last model's check, whose share is also among `scores`."""
+    collapsed: bool = False
+    """The last model's samples are nearly all alike."""
     weights_sha256: str | None = None
     train_seconds: FiniteFloat
     warmup_seconds: FiniteFloat

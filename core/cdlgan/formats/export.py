@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from cdlgan.errors import CheckpointError
 from cdlgan.formats.checkpoint import MODEL_FILE, Header
-from cdlgan.formats.events import ScoreReport
+from cdlgan.formats.events import CopyReport, ScoreReport
 from cdlgan.formats.files import write_whole, written_whole
 from cdlgan.specs.train import TrainSpec
 
@@ -35,6 +35,8 @@ class Config(BaseModel):
     dataset_sha256: str
     score_report: ScoreReport | None
     """Null unless the run scored these very weights."""
+    copies: CopyReport | None = None
+    """Null unless the run checked these very weights for copies of its pictures."""
     spec: TrainSpec
     extra_terms: tuple[str, ...] | None = None
     """Loss terms of the user's own, which trained it beside those of the spec."""
@@ -52,6 +54,7 @@ class Config(BaseModel):
             **header.shape.model_dump(exclude={"class_sizes"}),
             dataset_sha256=header.dataset_sha256,
             score_report=history.score_report if history.scored_step == header.step else None,
+            copies=history.copies_at(header.step),
             spec=header.spec,
             extra_terms=header.extra_terms,
             plugins=header.plugins,
@@ -112,6 +115,15 @@ def _scores(config: Config) -> str:
     )
 
 
+def _copies(report: CopyReport) -> str:
+    if report.warning:
+        return f"**{report.warning}**"
+    return (
+        f"{report.share:.1%} of {report.samples:,} samples repeat one of the {report.pictures:,} "
+        "training pictures. That is no proof of privacy."
+    )
+
+
 def _usage(config: Config, format: str) -> str:
     if format == "safetensors":
         return (
@@ -157,6 +169,7 @@ def _card(config: Config, folder: Path) -> bytes:
         *(_usage(config, format) for format in formats),
         "## Scores",
         _scores(config),
+        *(["## Copies", _copies(config.copies)] if config.copies else []),
         *(["## Classes", _table(("Label", "Class"), labels)] if labels else []),
         "## Spec",
         # No line of JSON starts with a backtick, so none can end the fence.
