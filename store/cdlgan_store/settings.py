@@ -58,6 +58,8 @@ class Settings(BaseSettings):
     worker_name: str | None = Field(default=None, max_length=200)
     worker_address: str | None = None
     """Where other workers reach this one. By default, its address towards the database."""
+    worker_preload: bool = True
+    """Whether a worker loads torch as it starts, rather than for the first job that needs it."""
     spool_bytes: int = Field(default=2 * GIB, ge=1)
     """Past this much waiting for upload, a job's superseded checkpoints and grids are dropped."""
 

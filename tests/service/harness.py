@@ -77,6 +77,8 @@ class Service:
             "CDLGAN_TOKEN": TOKEN,
             "CDLGAN_URL": self.url,
             "CDLGAN_INCEPTION_WEIGHTS": str(self.folder / "no-such-weights.pth"),
+            # Many workers of the tests never need torch.
+            "CDLGAN_WORKER_PRELOAD": "false",
             **{f"CDLGAN_{name.upper()}": str(value) for name, value in settings.items()},
             "OMP_NUM_THREADS": "1",
             "CUDA_VISIBLE_DEVICES": "",
@@ -173,10 +175,17 @@ class Service:
         found = []
         for process in among:
             with suppress(psutil.Error):
-                words = process.cmdline()
-                if "cdlgan_worker.rank" in words and "cdlgan_worker.agent" not in words:
+                if process.name() == "cdlgan-rank" and process.status() != psutil.STATUS_ZOMBIE:
                     found.append(process)
         return found
+
+    def preloaded(self, worker):
+        """The process that the worker's ranks are forked from, if there is one."""
+        for child in psutil.Process(worker.pid).children():
+            with suppress(psutil.Error):
+                if "cdlgan_worker.preloaded" in child.cmdline():
+                    return child
+        return None
 
     def logs(self):
         logs = sorted(self.folder.glob("*.log"))

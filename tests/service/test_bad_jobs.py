@@ -7,7 +7,7 @@ import pytest
 from tests.service.harness import TINY, Service, pictures, zipped
 from tests.service.servers import until
 
-MEMORY_CAP = ["sh", "-c", f'ulimit -d {2 * 2**20} && exec "$@"', "sh"]
+MEMORY_CAP = ["sh", "-c", f'ulimit -d {2**20} && exec "$@"', "sh"]
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def signal_each_attempt(service, id, number):
 
 def test_a_job_that_always_crashes_can_be_resumed_later(service, start_worker):
     start_worker()
-    job = signal_each_attempt(service, service.submit(), signal.SIGUSR1)
+    job = signal_each_attempt(service, service.submit(steps=300), signal.SIGUSR1)
     assert job["attempt"] == 2
     assert f"signal {signal.SIGUSR1.value}" in job["error"] and "2 tries" in job["error"]
     service.call("POST", f"/v1/jobs/{job['id']}/resume")
@@ -55,7 +55,7 @@ def test_a_job_that_always_crashes_can_be_resumed_later(service, start_worker):
 
 def test_a_job_that_hangs(service, start_worker):
     start_worker(CDLGAN_STALL_SECONDS="5")
-    job = signal_each_attempt(service, service.submit(), signal.SIGSTOP)
+    job = signal_each_attempt(service, service.submit(steps=10**6), signal.SIGSTOP)
     assert job["attempt"] == 2 and "hung" in job["error"]
 
 

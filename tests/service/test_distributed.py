@@ -23,6 +23,19 @@ from cdlgan_worker.worker import Worker
 gpus = {name: f"GPU-absent-{name}" for name in "abc"}
 Worker(Store.open(Settings()), Hardware(cores=2, threads=2, gpus=gpus, mps=False)).run()
 """
+# /proc shows only the variables that a process began with, so each rank leaves a note of its own.
+# It waits for the others, as the first rank to fail ends its job.
+TELL_OF_GPUS = """
+import os, pathlib, sys, time
+def tell(event, arguments):
+    if event == "open" and str(arguments[0]).endswith("plan.json"):
+        if gpus := os.environ["CUDA_VISIBLE_DEVICES"]:
+            here = pathlib.Path(__file__).parent
+            (here / f"{gpus} {os.environ['LOCAL_RANK']}").touch()
+            while len(list(here.glob("GPU-*"))) < 3:
+                time.sleep(0.05)
+sys.addaudithook(tell)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -78,22 +91,18 @@ def test_ranks_on_one_machine_listen_only_on_loopback(one_machine):
 def test_ranks_see_only_the_gpus_of_their_own_job(tmp_path):
     with Service(tmp_path) as service:
         service.start(workers=0)
-        service.start_worker(prefix=[sys.executable, "-c", WORKER_WITH_THREE_GPUS])
+        (tmp_path / "sitecustomize.py").write_text(TELL_OF_GPUS)
+        path = [str(tmp_path), *filter(None, [service.environment.get("PYTHONPATH")])]
+        prefix = [sys.executable, "-c", WORKER_WITH_THREE_GPUS]
+        service.start_worker(prefix=prefix, PYTHONPATH=":".join(path))
         service.add_dataset("digits", None, source="built-in")
         ids = [service.submit(resources={"processes": processes}) for processes in (2, 1)]
-        seen = {}
-
-        def all_seen():
-            for rank in service.ranks():
-                seen[rank] = rank.environ()["CUDA_VISIBLE_DEVICES"], rank.environ()["LOCAL_RANK"]
-            return len(seen) == 3
-
-        until(all_seen, ignoring=(psutil.Error, KeyError))
-        pair = "GPU-absent-a,GPU-absent-b"
-        assert sorted(seen.values()) == [(pair, "0"), (pair, "1"), ("GPU-absent-c", "0")]
         # The GPUs are only declared, which is the machine's fault and not the jobs'.
         for id in ids:
             service.wait(id, lambda job: "cannot run torch on cuda" in (job["waiting"] or ""))
+        pair = "GPU-absent-a,GPU-absent-b"
+        seen = sorted(note.name for note in tmp_path.glob("GPU-*"))
+        assert seen == [f"{pair} 0", f"{pair} 1", "GPU-absent-c 0"]
 
 
 def test_two_nodes_survive_a_reclaim_and_a_kill(tmp_path, machines, one_machine):
@@ -123,7 +132,8 @@ def test_two_nodes_survive_a_reclaim_and_a_kill(tmp_path, machines, one_machine)
         workers[name].kill()
         service.start_worker(name, **machines[name])
         assert_unharmed(service, id, one_machine[0], attempts=3)
-        until(lambda: len(service.processes()) == 3)
+        # The API, and two workers, each with its preloaded process.
+        until(lambda: len(service.processes()) == 5)
 
         scoring = {"extractor": "classifier", "metrics": ["fid"], "samples": 64}
         spec = {"kind": "evaluate", "job": id, "resources": {"nodes": 2}, **scoring}

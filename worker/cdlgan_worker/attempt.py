@@ -31,6 +31,7 @@ from cdlgan_store.storage import garbage
 from cdlgan_store.store import Store
 from cdlgan_worker import inputs
 from cdlgan_worker.clock import awake_seconds
+from cdlgan_worker.forkserver import ForkServer
 from cdlgan_worker.hardware import Hardware, free_port, own_address
 from cdlgan_worker.health import Health
 from cdlgan_worker.launch import Gang, Ranks
@@ -63,6 +64,7 @@ class Attempt(threading.Thread):
         store: Store,
         hardware: Hardware,
         health: Health,
+        forkserver: ForkServer,
         lease: Lease,
         job: Job,
         scratch: Path,
@@ -73,6 +75,8 @@ class Attempt(threading.Thread):
         self._health, self.lease, self._job = health, lease, job
         self._leads, self._claimed_at = lease.node_rank == 0, time.monotonic()
         self._folder = scratch / f"{job.id}-{lease.attempt}"
+        # An import needs no torch, so it does not wait for it.
+        self._forkserver = None if job.kind == "import" else forkserver
         self._link = Link(store, lease)
         self._changed = threading.Event()
         self._handing_back = self.is_over = False
@@ -137,7 +141,11 @@ class Attempt(threading.Thread):
 
     def _attempt(self) -> Outcome:
         try:
+            # torch loads while the inputs are fetched.
+            loaded = self._forkserver.load() if self._forkserver else None
             plan, gang = self._prepare()
+            if loaded:
+                self._wait_for_torch(loaded)
             outcome = self._supervise(plan, gang)
             if self._job.kind == "import" and outcome.kind == "succeeded":
                 folder = plan.output / "dataset"
@@ -230,6 +238,16 @@ class Attempt(threading.Thread):
             "OMP_NUM_THREADS": str(max(1, hardware.threads // self._job.processes)),
         }
 
+    def _wait_for_torch(self, loaded: threading.Event) -> None:
+        assert self._forkserver
+        give_up_at = awake_seconds() + self._store.settings.stall_seconds
+        while not loaded.wait(0.1) and awake_seconds() < give_up_at:
+            self._check_stop(can_checkpoint=False)
+            self._wait(0)
+        if not loaded.is_set():
+            # The ranks then load it themselves, and their log tells what is wrong.
+            self._forkserver.kill()
+
     def _supervise(self, plan: Plan, gang: Gang | None) -> Outcome:
         self._check_stop(can_checkpoint=False)
         ranks = self._ranks = Ranks(
@@ -237,6 +255,7 @@ class Attempt(threading.Thread):
             self._job.processes,
             gang,
             self._variables(),
+            self._forkserver,
             on_event=self._publisher.event,
             on_log=self._publisher.log,
             on_exit=self._changed.set,
@@ -284,8 +303,8 @@ class Attempt(threading.Thread):
             raise EndedEarly(Outcome(kind="stopped", reason="Handed back."))
         return wanted
 
-    def _wait(self) -> None:
-        self._changed.wait(0.5)
+    def _wait(self, seconds: float = 0.5) -> None:
+        self._changed.wait(seconds)
         self._changed.clear()
         if self._link.cut.is_set():
             raise Fenced

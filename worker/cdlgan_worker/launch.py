@@ -4,7 +4,6 @@ import os
 import re
 import signal
 import subprocess
-import sys
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -16,6 +15,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from cdlgan.formats.events import Event, EventSink
 from cdlgan_store.jobs.outcomes import MAX_MESSAGE_LENGTH, Outcome
 from cdlgan_worker.clock import awake_seconds
+from cdlgan_worker.forkserver import PYTHON, Forked, ForkServer
 from cdlgan_worker.hardware import interface_of
 from cdlgan_worker.plan import Plan
 
@@ -48,6 +48,7 @@ class Ranks:
         processes: int,
         gang: Gang | None,
         variables: Mapping[str, str],
+        forkserver: ForkServer | None,
         *,
         on_event: EventSink,
         on_log: Callable[[str], None],
@@ -57,18 +58,18 @@ class Ranks:
         self._outcomes: list[Outcome] = []
         self._last_line = ""
         self.last_heard = awake_seconds()
-        self._children: list[subprocess.Popen[bytes]] = []
+        self._children: list[subprocess.Popen[bytes] | Forked] = []
         self._readers: list[threading.Thread] = []
-        self._on_exit = on_exit
-        self._killed: list[subprocess.Popen[bytes]] = []
+        self._on_exit, self._forkserver = on_exit, forkserver
+        self._killed: list[subprocess.Popen[bytes] | Forked] = []
 
         plan_file = plan.folder / "plan.json"
         plan_file.write_text(plan.model_dump_json(), encoding="utf-8")
-        rank = ["-m", "cdlgan_worker.rank", str(plan_file)]
+        rank = ["cdlgan_worker.rank", str(plan_file)]
         environment = {**rank_environment(gang), **variables}
         try:
             if gang:
-                self._start([*_torchrun(gang, processes, plan), *rank], environment)
+                self._start([*_torchrun(gang, processes, plan), "-m", *rank], environment)
             else:
                 for index in map(str, range(processes)):
                     self._start(rank, {**environment, "RANK": index, "LOCAL_RANK": index})
@@ -108,14 +109,15 @@ class Ranks:
         if failed := [outcome for outcome in troubles if outcome.kind == "failed"]:
             return failed[0]
         codes = [child.returncode for child in self._children if child not in self._killed]
-        if signals := [-code for code in codes if code < 0]:
+        if signals := [-code for code in codes if code and code < 0]:
             return Outcome(kind="crashed", reason=_killed_by(signals[0]))
         reason = f"A rank ended with no word of why. The log ends: {self._last_line}"
         return troubles[0] if troubles else Outcome(kind="crashed", reason=reason)
 
     def _start(self, arguments: list[str], environment: Mapping[str, str]) -> None:
-        child = subprocess.Popen(
-            [sys.executable, "-P", "-u", *arguments],
+        forked = self._forkserver.fork(arguments, environment) if self._forkserver else None
+        child = forked or subprocess.Popen(
+            [*PYTHON, "-m", *arguments],
             env=environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -169,7 +171,7 @@ def rank_environment(gang: Gang | None) -> dict[str, str]:
 
 def _torchrun(gang: Gang, processes: int, plan: Plan) -> list[str]:
     return [
-        *("-m", "cdlgan_worker.agent"),
+        "cdlgan_worker.agent",
         f"--nnodes={gang.nodes}",
         f"--node-rank={gang.node_rank}",
         f"--nproc-per-node={processes}",

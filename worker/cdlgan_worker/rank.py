@@ -24,6 +24,7 @@ from cdlgan_worker import lifeline
 from cdlgan_worker.plan import Plan
 from cdlgan_worker.tasks import TASKS
 
+PROCESS_NAME = "cdlgan-rank"
 # The worker may keep a file in flight, the newest and best checkpoints, a grid and the model.
 _FILES_ALWAYS_ALLOWED = 6
 
@@ -79,8 +80,10 @@ def main() -> None:
     terminated = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: terminated.set())
     lifeline.hold()
-    # When memory runs out, Linux should end this process rather than its worker.
     with suppress(OSError):
+        # A forked rank has its parent's command line, so `top` and `pgrep` need a name.
+        Path("/proc/self/comm").write_text(PROCESS_NAME)
+        # When memory runs out, Linux should end this process rather than its worker.
         Path("/proc/self/oom_score_adj").write_text("1000")
     plan = Plan.model_validate_json(Path(sys.argv[1]).read_bytes())
     channel = Channel(plan)

@@ -25,14 +25,18 @@ from cdlgan_store.settings import Settings
 from cdlgan_store.store import Store
 from cdlgan_worker.attempt import Attempt
 from cdlgan_worker.clock import awake_seconds
+from cdlgan_worker.forkserver import ForkServer
 from cdlgan_worker.hardware import Hardware
 from cdlgan_worker.health import Health
+from cdlgan_worker.launch import rank_environment
 
 # Spot machines get 30 s of notice, and leaving takes a moment more.
 HAND_BACK_SECONDS = 21
 _LEAVE_SECONDS = 2
 # Training on the CPU uses every core, so each look beside it slows it a little.
-_IDLE_LOOK_SECONDS, _BUSY_LOOK_SECONDS = 0.5, 1.0
+_BUSY_LOOK_SECONDS = 1.0
+# The embedded broker is itself polled, so without a real one it is the look that starts a job.
+_IDLE_LOOK_SECONDS, _EMBEDDED_LOOK_SECONDS = 0.5, 0.15
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +54,10 @@ class Worker:
         self._name = store.settings.worker_name or f"{socket.gethostname()}-{os.getpid()}"
         self._scratch = store.settings.home / "scratch" / self._offer.worker_id
         self._health = Health(store, self._scratch.parent)
+        self._forkserver = ForkServer(
+            {**rank_environment(None), "OMP_NUM_THREADS": str(hardware.threads)},
+            ahead_of_time=store.settings.worker_preload,
+        )
         self._trouble: str | None = None
         self._attempts: dict[tuple[str, int], Attempt] = {}
         self._wanted = threading.Event()
@@ -64,6 +72,8 @@ class Worker:
         self._scratch.parent.mkdir(exist_ok=True)
         with FileLock(self._scratch.with_suffix(".lock")):
             _remove_scratch_of_dead_workers(self._scratch.parent)
+            if self._store.settings.worker_preload:
+                self._forkserver.load()
             for loop in (self._serve, self._listen, self._health.recheck_forever):
                 threading.Thread(target=loop, daemon=True).start()
             logger.info(
@@ -74,6 +84,7 @@ class Worker:
                 time.sleep(0.2)
                 self._stop_ranks_if_cut_off()
             self._drain()
+            self._forkserver.close()
             shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _on_signal(self, *_: object) -> None:
@@ -115,6 +126,7 @@ class Worker:
             attempt.abandon()
 
     def _serve(self) -> None:
+        idle = _IDLE_LOOK_SECONDS if self._store.settings.broker_url else _EMBEDDED_LOOK_SECONDS
         while not self._drained.is_set():
             self._wanted.clear()
             try:
@@ -123,7 +135,7 @@ class Worker:
                 logger.warning("The database cannot be used: %s", brief(error))
             except Exception:
                 logger.exception("Looking for work failed.")
-            pause = _BUSY_LOOK_SECONDS if self._attempts else _IDLE_LOOK_SECONDS
+            pause = _BUSY_LOOK_SECONDS if self._attempts else idle
             self._wanted.wait(min(pause, self._store.settings.lease_seconds / 5))
 
     def _look(self) -> None:
@@ -164,7 +176,14 @@ class Worker:
                 is_beside = job.light and self._attempts
                 hardware = replace(self._hardware, threads=1) if is_beside else self._hardware
                 self._attempts[key] = Attempt(
-                    self._store, hardware, self._health, lease, job, self._scratch, self._wanted.set
+                    self._store,
+                    hardware,
+                    self._health,
+                    self._forkserver,
+                    lease,
+                    job,
+                    self._scratch,
+                    self._wanted.set,
                 )
                 self._attempts[key].start()
             if job.status == Status.RUNNING and job.attempt == lease.attempt:

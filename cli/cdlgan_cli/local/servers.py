@@ -114,7 +114,8 @@ def run_up(port: int, workers: int) -> None:
     # A link stays in a browser's history, so it holds only a code that works once and soon. Output
     # that is no terminal may be a collected log, which gets no way into an operator's database.
     code = secrets.token_urlsafe(32) if settings.is_embedded or sys.stdout.isatty() else None
-    with suppress(KeyboardInterrupt), LocalService(port, workers, sign_in_code=code) as service:
+    service = LocalService(port, workers, lasting=True, sign_in_code=code)
+    with suppress(KeyboardInterrupt), service:
         key = "CDLGAN_TOKEN" if settings.token else settings.token_file
         greeting = f"cdlgan is up at {service.url}, with its key in {key}. Ctrl-C stops it."
         print(f"{greeting}\n{_invitation(service, code)}", flush=True)
@@ -133,7 +134,7 @@ class LocalService:
     """The API and workers on 127.0.0.1, ready on entering, and gone on leaving.
 
     If this process is killed, they stop by themselves. `log` takes their output instead of stderr.
-    Other commands find and use the service if it is `shared`.
+    Other commands find and use the service if it is `shared`. One that is `lasting` serves many.
     """
 
     url: str
@@ -146,11 +147,12 @@ class LocalService:
         log: Path | None = None,
         *,
         shared: bool = True,
+        lasting: bool = False,
         sign_in_code: str | None = None,
     ) -> None:
         self.settings = Settings.load()
         self._is_shared, self._announcement = shared, ExitStack()
-        self._sign_in_code = sign_in_code
+        self._sign_in_code, self._is_lasting = sign_in_code, lasting
         self._port, self._worker_count, self._log = port, workers, log
         self._workers: list[subprocess.Popen[bytes]] = []
         self._api: subprocess.Popen[bytes] | None = None
@@ -196,11 +198,13 @@ class LocalService:
         self._wait_until_ready()
 
     def _start_worker(self) -> subprocess.Popen[bytes]:
-        if self._worker_count == 1:
-            return self._spawn({})
-        from cdlgan.runtime.threads import usable_threads
+        # A service for one command may never need torch, and loading it would slow that command.
+        variables = {} if self._is_lasting else {"CDLGAN_WORKER_PRELOAD": "false"}
+        if self._worker_count > 1:
+            from cdlgan.runtime.threads import usable_threads
 
-        return self._spawn({"OMP_NUM_THREADS": str(max(1, usable_threads() // self._worker_count))})
+            variables["OMP_NUM_THREADS"] = str(max(1, usable_threads() // self._worker_count))
+        return self._spawn(variables)
 
     def _spawn(self, variables: dict[str, str], *listener: int) -> subprocess.Popen[bytes]:
         with ExitStack() as stack:
