@@ -1,6 +1,7 @@
 """Which of a source's files are its images, as batches of work."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,6 +22,7 @@ from cdlgan.data.tables import arrays, label_files
 from cdlgan.data.temporary_files import DiskList
 from cdlgan.errors import DatasetError
 from cdlgan.formats.dataset import INFO_FILE
+from cdlgan.formats.manifest import MANIFEST_FILE, is_manifest, read_head
 from cdlgan.specs.imports import ImportOptions
 
 if TYPE_CHECKING:
@@ -47,6 +49,8 @@ class Selection:
         """Those of Parquet files, and the pages of stacks."""
         self._file_arrangement: Arrangement | None = None
         self._stacks: set[str] = set()
+        self._manifests = self._find_manifests()
+        self._sample_classes: dict[str, str] = {}
         pictures, beside = self._listing.named_as_pictures, len(self._listing.packed_tables)
         tables, others = self._tables() if pictures <= _MOST_ILLUSTRATIONS else ([], [])
         # A banner beside Parquet shards is no more a part of the set than features beside photos.
@@ -85,6 +89,10 @@ class Selection:
 
     def _take_files(self) -> int:
         listing, label_entries = self._listing, self._label_entries()
+        if self._options.classes_from != "none" and not label_entries:
+            self._sample_classes = self._classes_of_samples()
+        if self._sample_classes:
+            return sum(1 for _ in self._files())
         sizes = {f"{folder}/": count for folder, count in listing.folders.items()}
         if label_entries or listing.may_hold_masks:
             sizes = {entry.name: 1 for entry in listing.files if self._is_picture(entry)}
@@ -121,7 +129,9 @@ class Selection:
         class_names = _stored_class_names(label_entries)
         for table, place in taken:
             if isinstance(table, arrays.ImageArray):
-                table.label_names = class_names.get(table.name.rpartition("/")[0], ())
+                table.label_names = class_names.get(
+                    table.name.rpartition("/")[0], table.label_names
+                )
                 self.arrays.append(table)
                 self._array_places.append(place)
                 continue
@@ -150,9 +160,27 @@ class Selection:
             entry
             for entry in self._listing.files
             if suffix_of(entry.name) == "cls"
-            or label_files.may_hold_labels(entry.name)
+            or (label_files.may_hold_labels(entry.name) and entry.name not in self._manifests)
             or (wanted and is_named(entry.name, wanted))
         ]
+
+    def _find_manifests(self) -> dict[str, FileEntry]:
+        """Those of cdlgan's own samples."""
+        if "json" not in self._listing.suffixes:
+            return {}
+        named = (entry for entry in self._listing.files if is_named(entry.name, MANIFEST_FILE))
+        with open_reader() as reader, suppress(Unreadable):
+            return {entry.name: entry for entry in named if is_manifest(reader.head(entry))}
+        return {}
+
+    def _classes_of_samples(self) -> dict[str, str]:
+        """Each folder's true class, if manifests know them all. None is then taken for a split."""
+        classes = {}
+        with open_reader() as reader, suppress(Unreadable):
+            for name, entry in self._manifests.items():
+                for folder, true_name in read_head(reader.read(entry)).folders.items():
+                    classes[name[: -len(MANIFEST_FILE)] + folder] = true_name
+        return classes if self._listing.folders.keys() <= classes.keys() else {}
 
     def _is_picture(self, entry: FileEntry) -> bool:
         """By its name, which is all that labels, masks and stacks can go by."""
@@ -162,7 +190,11 @@ class Selection:
         return suffix not in DOCUMENTS and suffix not in CAMERA_RAW
 
     def _files(self) -> Iterator[Placed]:
-        if arrangement := self._file_arrangement:
+        if self._sample_classes:
+            for entry in self._listing.files:
+                if (name := self._sample_classes.get(entry.name.rpartition("/")[0])) is not None:
+                    yield entry, (name,)
+        elif arrangement := self._file_arrangement:
             for entry in self._listing.files:
                 place = arrangement.place(entry.name)
                 if place is not None and entry.name not in self._stacks:

@@ -11,14 +11,17 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, model_validator
 from safetensors import SafetensorError, safe_open
 
 from cdlgan.errors import CheckpointError
+from cdlgan.formats.dataset import RESOLUTIONS
 from cdlgan.formats.events import CopyReport, Preferred, ScoreReport
-from cdlgan.specs.train import TrainSpec
+from cdlgan.formats.inherited import Inherited
+from cdlgan.specs.backbones import BACKBONES
+from cdlgan.specs.train import MAX_STEPS, TrainSpec
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -28,6 +31,8 @@ METADATA_KEY = "cdlgan"
 MODEL_FILE = "generator.safetensors"
 # The best of many noisy scores is a little better than the last by chance alone.
 _CLEARLY_BETTER = 0.1
+# An import keeps 200 characters of a name, and may spell each as an escape of ten.
+_LONGEST_CLASS_NAME = 2000
 
 
 class DataShape(BaseModel, frozen=True):
@@ -60,6 +65,7 @@ class History(BaseModel):
     """How many processes have begun to score this step, and have not lived to say how it went."""
     varied_step: int | None = None
     """The last step at which the samples were seen to differ from each other as the data do."""
+    inherited: Inherited | None = None
     copies: list[CopyReport] = []
     """The checks for copies of training pictures: the newest, and that of the best step."""
 
@@ -93,6 +99,24 @@ class Header(BaseModel):
     resumable: bool
     """True in a checkpoint, false in a model."""
 
+    @model_validator(mode="after")
+    def _could_have_been_trained(self) -> Self:
+        shape, model, sizes = self.shape, self.spec.model, self.shape.class_sizes
+        sides, channels = ((1,), (1,)) if model.makes_numbers else ((1, *RESOLUTIONS), (1, 3))
+        if shape.resolution not in sides or shape.channels not in channels:
+            raise ValueError("its networks cannot make pictures of that shape")
+        if shape.resolution == 1 and model.backbone in BACKBONES and not model.makes_numbers:
+            raise ValueError("its networks cannot make numbers")
+        if model.conditional != bool(shape.classes) or len(sizes) != len(shape.classes):
+            raise ValueError("its classes do not agree with its spec")
+        if sizes and not (min(sizes) >= 0 and 0 < sum(sizes) < 2**53):
+            raise ValueError("its classes have impossible sizes")
+        if any(len(name) > _LONGEST_CLASS_NAME for name in shape.classes):
+            raise ValueError(f"a class has a name of over {_LONGEST_CLASS_NAME:,} characters")
+        if not 0 <= self.step <= MAX_STEPS:
+            raise ValueError("no run has that step")
+        return self
+
 
 def read_header(path: Path) -> Header:
     """Also checks that the file is as long as its tensors."""
@@ -102,10 +126,10 @@ def read_header(path: Path) -> Header:
         if fields["format_version"] > FORMAT_VERSION:
             raise CheckpointError(f"{path.name} was written by a newer cdlgan. Upgrade to open it.")
         return Header.model_validate(fields)
-    except KeyError:
+    except (KeyError, TypeError):
         raise CheckpointError(f"{path.name} was not written by cdlgan.") from None
-    except (OSError, SafetensorError, json.JSONDecodeError, ValidationError) as error:
-        raise CheckpointError(f"{path.name} is missing or damaged: {error}") from error
+    except (OSError, SafetensorError, ValueError, RecursionError) as error:
+        raise CheckpointError(f"{path.name} is missing or damaged: {error!s:.500}") from error
 
 
 def checkpoints_to_drop(steps: Iterable[int], keep: int, best: int | None) -> list[int]:

@@ -2,17 +2,18 @@
 
 import io
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 _SMALLEST_TILE = 64
 _GAP = 6
+_CAPTION_HEIGHT = 14
 _SMALLEST_FRAME = 128
 _FRAME_MILLISECONDS = 40
 
@@ -53,19 +54,38 @@ def write_animation(path: Path, batches: Iterable[NDArray[np.uint8]], format: st
     )
 
 
-def grid_png(samples: NDArray[Any]) -> bytes:
-    """N × H × W × C pictures as a square grid, or one-dimensional samples as a histogram."""
+def grid_png(
+    samples: NDArray[Any], labels: Sequence[int] = (), classes: Sequence[str] = ()
+) -> bytes:
+    """N × H × W × C pictures as a square grid, or one-dimensional samples as a histogram.
+
+    With `labels`, each picture has the name of its class below it.
+    """
     if samples.dtype != np.uint8:
         return _histogram_png(samples.ravel())
     zoom = max(1, _SMALLEST_TILE // samples.shape[1])
     tiles = samples.repeat(zoom, axis=1).repeat(zoom, axis=2)
+    if labels:
+        strips = {label: _caption(label, classes[label], tiles.shape[2]) for label in set(labels)}
+        below = np.stack([strips[label] for label in labels])[..., None]
+        tiles = np.concatenate([tiles, below.repeat(tiles.shape[3], axis=3)], axis=1)
     columns = math.ceil(math.sqrt(len(tiles)))
     rows = math.ceil(len(tiles) / columns)
     padding = ((0, rows * columns - len(tiles)), (0, _GAP), (0, _GAP), (0, 0))
     tiles = np.pad(tiles, padding, constant_values=128)
-    side, channels = tiles.shape[1], tiles.shape[3]
-    sheet = tiles.reshape(rows, columns, side, side, channels).swapaxes(1, 2)
-    return png(sheet.reshape(rows * side, columns * side, channels)[:-_GAP, :-_GAP])
+    height, width, channels = tiles.shape[1:]
+    sheet = tiles.reshape(rows, columns, height, width, channels).swapaxes(1, 2)
+    return png(sheet.reshape(rows * height, columns * width, channels)[:-_GAP, :-_GAP])
+
+
+def _caption(label: int, name: str, width: int) -> NDArray[np.uint8]:
+    """A name that is cut short, or has letters that the font may lack, gets its label too."""
+    font, text = ImageFont.load_default(), "".join(filter(str.isprintable, name[:200]))
+    if not text.strip() or not text.isascii() or font.getlength(text) > width - 2:
+        text = f"{label}: {text}"
+    strip = Image.new("L", (width, _CAPTION_HEIGHT), "white")
+    ImageDraw.Draw(strip).text((1, 1), text, "black", font)
+    return np.asarray(strip)
 
 
 def _histogram_png(values: NDArray[Any]) -> bytes:

@@ -2,17 +2,19 @@
 
 import json
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 from cdlgan.errors import Problem, SpecError
 from cdlgan.formats.dataset import RESOLUTIONS, DatasetInfo
-from cdlgan.specs.base import nearest
+from cdlgan.specs.base import nearest, validate
 from cdlgan.specs.extractors import EXTRACTORS
-from cdlgan.specs.jobs import Sampling
+from cdlgan.specs.jobs import MAX_SAMPLES, Sampling
 from cdlgan.specs.methods import CfdOptions
 from cdlgan.specs.names import is_stacked
 from cdlgan.specs.scoring import MIN_SCORE_SAMPLES, Scoring
 from cdlgan.specs.train import ModelSpec, TrainSpec
+
+S = TypeVar("S", bound=Sampling)
 
 
 def _refuse(field: str, message: str) -> NoReturn:
@@ -72,45 +74,28 @@ def check_scoring(scoring: Scoring, reference: str, stored: DatasetInfo, prefix:
 def check_fine_tuning(
     spec: TrainSpec, parent: TrainSpec, resolution: int | None, parent_resolution: int | None
 ) -> None:
-    """A resolution is None while it is not known."""
-    for name, value in parent.model.model_dump(exclude={"sync_batch_norm"}).items():
+    """G must be of the parent's kind. A resolution is None while it is not known."""
+    fields = {"backbone", "latent", "options"}
+    if resolution and resolution == parent_resolution:
+        fields.add("width")
+    for name, value in parent.model.model_dump(include=fields).items():
         if spec.model.model_dump()[name] != value:
             _refuse(f"model.{name}", f"The run to fine-tune has {json.dumps(value)}. Use the same.")
-    if resolution and parent_resolution and resolution != parent_resolution:
-        _refuse(
-            "dataset",
-            f"The run to fine-tune makes {parent_resolution} px. Import the pictures at that size.",
-        )
 
 
 def check_weights_fit(
     spec: TrainSpec, stored: DatasetInfo | None, parent: TrainSpec, trained_on: DatasetInfo | None
 ) -> None:
-    """What shapes the networks beside `model` and the resolution. An unknown dataset is None."""
-    channels, had_channels = _channels(spec, stored), _channels(parent, trained_on)
-    if channels and had_channels and channels != had_channels:
+    """An unknown dataset is None."""
+    check_channels(spec.dataset, _channels(spec, stored), _channels(parent, trained_on))
+
+
+def check_channels(dataset: str, channels: int | None, parent_channels: int | None) -> None:
+    if channels and parent_channels and channels != parent_channels:
         _refuse(
             "dataset",
-            f"The run to fine-tune makes {had_channels} channel(s), and '{spec.dataset}' has "
+            f"The run to fine-tune makes {parent_channels} channel(s), and '{dataset}' has "
             f"{channels}. Fine-tune grey on grey, and colour on colour.",
-        )
-    if spec.model.conditional and stored and trained_on:
-        classes, had_classes = len(stored.classes), len(trained_on.classes)
-        if classes != had_classes:
-            _refuse(
-                "dataset",
-                f"The run to fine-tune has {had_classes} classes, and '{spec.dataset}' has "
-                f"{classes}. Import the pictures in as many.",
-            )
-    # The two must have the same channels. If neither's are known, any that could fit will do.
-    possible = [known] if (known := channels or had_channels) else [1, 3]
-    outputs = [(critic_outputs(spec, each), critic_outputs(parent, each)) for each in possible]
-    if all(own != had for own, had in outputs):
-        own, had = outputs[0]
-        _refuse(
-            "options.critic_outputs" if spec.method == parent.method else "method",
-            f"The D of the run to fine-tune gives {had} value(s), and this one's {own}. "
-            "Use cfd in both runs, with the same critic_outputs, or in neither.",
         )
 
 
@@ -130,6 +115,31 @@ def critic_outputs(spec: TrainSpec, channels: int) -> int:
 def check_sampling(wanted: Sampling, model: ModelSpec) -> None:
     if model.makes_numbers and wanted.format not in ("npz", "grid"):
         _refuse("format", "This model makes numbers. Choose npz or grid.")
+    if model.makes_numbers and wanted.drop_copies:
+        _refuse("drop_copies", "This model makes numbers, and only pictures can be copies.")
+    if wanted.per_class and not model.conditional:
+        _refuse("per_class", "This model is not conditional. Train one with model.conditional.")
+    if any(len(latent) != model.latent for latent in wanted.latents):
+        _refuse("latents", f"Give each latent of this model {model.latent} numbers.")
+
+
+def counted(wanted: S, classes: Sequence[str]) -> S:
+    """With the count that `per_class` comes to, for a model that knows `classes`."""
+    if not (wanted.per_class and classes):
+        return wanted
+    count = wanted.per_class * len(set(wanted.classes) or classes)
+    if wanted.count not in (wanted.per_class, count):
+        _refuse("count", "Give count or per_class, not both.")
+    if count > MAX_SAMPLES:
+        _refuse("per_class", f"That makes {count:,} samples, and the limit is {MAX_SAMPLES:,}.")
+    return validate(type(wanted), {**wanted.model_dump(), "count": count})
+
+
+def check_projection(model: ModelSpec, stored: DatasetInfo | None = None) -> None:
+    if model.makes_numbers:
+        _refuse("job", "This model makes numbers, so it has no picture to compare.")
+    if stored and stored.images != 1:
+        _refuse("dataset", f"Give one picture to project. This holds {stored.images:,}.")
 
 
 def labels_of(wanted: Sequence[str | int], classes: Sequence[str]) -> list[int]:

@@ -1,32 +1,22 @@
 """The specs of jobs that use a trained model."""
 
-import re
 from collections.abc import Mapping, Sized
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from cdlgan.specs.base import Integer, Number, Seed, Spec, Spelled, plain_spelling, refuse
-from cdlgan.specs.names import DatasetReference
+from cdlgan.specs.names import DatasetName, DatasetReference
 from cdlgan.specs.scoring import Scoring
-from cdlgan.specs.train import MAX_STEPS, JobId, Priority, Resources
+from cdlgan.specs.train import CheckpointChoice, JobId, Priority, Resources
 
 MAX_SAMPLES = 1_000_000
 MAX_GRID_SAMPLES = 1024
 MAX_FRAMES = 2000
 ANIMATIONS = ("gif", "webp")
 
-
-def _checkpoint_choice(value: Any) -> Any:
-    value = plain_spelling(value)
-    if value not in ("auto", "latest", "best") and not re.fullmatch(r"[0-9]{1,9}", str(value)):
-        raise ValueError("Give auto, latest, best, or the step of a checkpoint.")
-    return value
-
-
-CheckpointChoice = Annotated[
-    Literal["auto", "latest", "best"] | Annotated[int, Field(ge=0, le=MAX_STEPS)],
-    BeforeValidator(_checkpoint_choice),
+Latent = Annotated[
+    tuple[Annotated[Number, Field(ge=-1000, le=1000)], ...], Field(min_length=1, max_length=1024)
 ]
 
 
@@ -39,6 +29,12 @@ class Sampling(Spec):
     """Decides the latents."""
     seeds: tuple[Seed, ...] = Field(default=(), max_length=MAX_GRID_SAMPLES)
     """In place of `seed` and `count`: one sample for each, which is that seed's first."""
+    latents: tuple[Latent, ...] = Field(default=(), max_length=MAX_GRID_SAMPLES)
+    """In place of `seeds` and `count`: one sample for each, such as a projection found."""
+    per_class: Integer | None = Field(default=None, ge=1, le=MAX_SAMPLES)
+    """In place of `count`: so many of each class, or of each of `classes`, with their labels."""
+    drop_copies: bool = False
+    """Replace each sample that repeats a training picture by that of a further seed."""
     classes: tuple[str, ...] = Field(default=(), max_length=1000)
     """For a conditional model: class names, taken in turn. By default, as in the data."""
     truncation: Number = Field(default=1, ge=0, le=2)
@@ -53,6 +49,11 @@ class Sampling(Spec):
         return self.format in ANIMATIONS
 
     @property
+    def seeds_each(self) -> bool:
+        """Whether each sample gets a seed of its own, which a manifest records."""
+        return bool(self.per_class or self.drop_copies)
+
+    @property
     def pictures(self) -> int:
         """How many the generator has to make."""
         return self.count * self.frames if self.is_animation else self.count
@@ -62,9 +63,12 @@ class Sampling(Spec):
     def _usual_count(cls, given: Any) -> Any:
         if not isinstance(given, Mapping):
             return given
-        seeds = given.get("seeds")
-        if isinstance(seeds, Sized) and len(seeds):
-            return {"count": len(seeds), **given}
+        for listed in map(given.get, ("seeds", "latents")):
+            if isinstance(listed, Sized) and len(listed):
+                return {"count": len(listed), **given}
+        if given.get("per_class") is not None:
+            # It stands for the count until `counted` is told the model's classes.
+            return {"count": given["per_class"], **given}
         return {"count": 8, **given} if plain_spelling(given.get("format")) in ANIMATIONS else given
 
     @model_validator(mode="after")
@@ -73,6 +77,13 @@ class Sampling(Spec):
             refuse("seed", "Give seed or seeds, not both.")
         if self.seeds and self.count != len(self.seeds):
             refuse("count", "Each of seeds gives one sample. Leave count out.")
+        if self.latents and (self.seeds or self.count != len(self.latents)):
+            refuse("latents", "Each gives one sample. Leave seeds and count out.")
+        if self.seeds_each and (self.seeds or self.latents or self.is_animation):
+            refuse(
+                "per_class" if self.per_class else "drop_copies",
+                "It chooses its own seeds, so it goes with no seeds, latents or animation.",
+            )
         if self.format == "grid" and self.count > MAX_GRID_SAMPLES:
             refuse("count", f"A grid holds up to {MAX_GRID_SAMPLES}. Set format to npz or zip.")
         if self.is_animation and self.count < 2:
@@ -108,6 +119,19 @@ class SampleSpec(Sampling, _UsesModel):
 
     kind: Annotated[Literal["sample"], Spelled] = "sample"
     """Always `sample`."""
+
+
+class ProjectSpec(_UsesModel):
+    """The latent whose sample lies nearest to a picture."""
+
+    kind: Annotated[Literal["project"], Spelled] = "project"
+    """Always `project`."""
+    dataset: DatasetName
+    """A dataset of that one picture."""
+    class_name: str | None = Field(default=None, max_length=2000)
+    """For a conditional model. By default, the class is found too."""
+    seed: Seed = 0
+    """Decides where the search starts."""
 
 
 class Exporting(Spec):

@@ -29,6 +29,8 @@ FEW_IMAGES = 5000
 _GPU_PASSES, _GPU_STEPS = 100, 50_000
 _STACKED_SAMPLES = 25_600
 _WITHOUT_MUON = {"optimizer": {"name": "adam", "g_lr": 2e-3, "d_lr": 2e-3}}
+# Backbones whose channels double from `width` inwards, and the width that can still make colours.
+_DOUBLE_INWARDS, _LEAST_WIDTH = ("photo", "dcgan", "unrolled"), 4
 # Stands in for a dataset that is still being imported.
 _TYPICAL = DatasetInfo(images=FEW_IMAGES, resolution=64, channels=3, sha256="", shard_images=1)
 
@@ -44,6 +46,7 @@ def resolve(
     dataset: DatasetInfo | None = None,
     hardware: Hardware | None = None,
     parent: TrainSpec | None = None,
+    parent_resolution: int | None = None,
 ) -> JobSpec:
     """A pure function. The spec that it gives, sent as a request, resolves to itself.
 
@@ -58,7 +61,7 @@ def resolve(
         raise SpecError(Problem("kind", f"This field is required. Choose from: {kinds}."))
     kind = choose("kind", request["kind"], KINDS)
     if kind == "train":
-        return resolve_training(request, dataset, hardware, parent)
+        return resolve_training(request, dataset, hardware, parent, parent_resolution)
     if kind == "evaluate":
         return resolve_evaluation(request, parent)
     return validate(KINDS[kind], request)
@@ -69,11 +72,12 @@ def resolve_training(
     dataset: DatasetInfo | None = None,
     hardware: Hardware | None = None,
     parent: TrainSpec | None = None,
+    parent_resolution: int | None = None,
 ) -> TrainSpec:
-    dataset, hardware = dataset or _TYPICAL, hardware or Hardware()
     if parent:
-        # Its networks are the only ones that fit its weights, whatever the recipe has become.
-        request = merge({"model": parent.model.model_dump(exclude={"sync_batch_norm"})}, request)
+        inherited = _inherited(parent, parent_resolution, dataset, _part(request, "model"))
+        request = merge({"model": inherited}, request)
+    dataset, hardware = dataset or _TYPICAL, hardware or Hardware()
     usual = "toy" if plain_spelling(request.get("dataset")) == GAUSSIAN else "default"
     recipe = choose("recipe", request.get("recipe", usual), RECIPES)
     request = _with_names(merge(request, {"recipe": recipe}), RECIPES[recipe])
@@ -103,6 +107,28 @@ def resolve_training(
         _optimizer(request, draft),
         _schedule(request, draft, workload),
     )
+
+
+def _inherited(
+    parent: TrainSpec, resolution: int | None, dataset: DatasetInfo | None, asked: Fields
+) -> Fields:
+    """Its networks are the only ones that fit its weights, whatever the recipe has become."""
+    model = parent.model.model_dump(exclude={"sync_batch_norm"})
+    if not dataset:
+        return model
+    model["conditional"] &= len(dataset.classes) > 1
+    doubles = model["backbone"] in _DOUBLE_INWARDS and "width" not in asked
+    if doubles and resolution and resolution != dataset.resolution:
+        # The layers at each side then have the channels that they had.
+        width, rest = divmod(model["width"] * resolution, dataset.resolution)
+        if rest or width < min(_LEAST_WIDTH, model["width"]):
+            message = (
+                f"The layers of a {resolution} px model of width {model['width']} do not fit "
+                f"{dataset.resolution} px. Import the pictures smaller."
+            )
+            raise SpecError(Problem("dataset", message))
+        model["width"] = min(width, 512)
+    return model
 
 
 def resolve_evaluation(request: Fields, parent: TrainSpec | None = None) -> EvaluateSpec:

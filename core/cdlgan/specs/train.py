@@ -4,6 +4,7 @@ Stored specs are read with these same models. So a new field's own default must 
 before there was such a field, and what a request gets instead belongs to `resolve`.
 """
 
+import re
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -17,7 +18,7 @@ from pydantic import (
 )
 
 from cdlgan.specs.backbones import BACKBONES
-from cdlgan.specs.base import Integer, Number, Seed, Spec, Spelled, Weight, refuse
+from cdlgan.specs.base import Integer, Number, Seed, Spec, Spelled, Weight, plain_spelling, refuse
 from cdlgan.specs.methods import METHODS
 from cdlgan.specs.names import DatasetReference
 from cdlgan.specs.recipes import RECIPES
@@ -28,7 +29,10 @@ MAX_STEPS = 100_000_000
 MAX_DECAY_PLAN = 200
 MAX_SECONDS = 365 * 86_400
 
-JobId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+# A training job's id, or the name of a kept model.
+JobId = Annotated[
+    str, Field(pattern=r"^([A-Za-z0-9_-]{1,64}|model:[A-Za-z0-9][A-Za-z0-9._-]{0,63})$")
+]
 Priority = Annotated[Integer, Field(ge=-100, le=100)]
 Beta = Annotated[Number, Field(ge=0, lt=1)]
 Interval = Annotated[Integer, Field(ge=1, le=10**9)]
@@ -41,6 +45,19 @@ Augmentation = Annotated[
     Spelled,
 ]
 Steps = Annotated[Integer, Field(ge=1, le=MAX_STEPS)]
+
+
+def _checkpoint_choice(value: Any) -> Any:
+    value = plain_spelling(value)
+    if value not in ("auto", "latest", "best") and not re.fullmatch(r"[0-9]{1,9}", str(value)):
+        raise ValueError("Give auto, latest, best, or the step of a checkpoint.")
+    return value
+
+
+CheckpointChoice = Annotated[
+    Literal["auto", "latest", "best"] | Annotated[int, Field(ge=0, le=MAX_STEPS)],
+    BeforeValidator(_checkpoint_choice),
+]
 
 
 class Resources(Spec):
@@ -167,7 +184,9 @@ class TrainSpec(Spec):
     mirror: bool = False
     """Train on each picture's mirror image too. Samples then show text backwards."""
     fine_tune: JobId | None = None
-    """A job with the same `model`, whose newest checkpoint gives the first weights."""
+    """A job whose layers give the first weights, where they fit."""
+    fine_tune_checkpoint: CheckpointChoice = "latest"
+    """Which of that job's weights: `latest`, `best`, `auto`, or a step."""
     model: ModelSpec
     """The two networks."""
     optimizer: OptimizerSpec

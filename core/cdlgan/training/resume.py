@@ -1,4 +1,4 @@
-"""Going on from a checkpoint, or starting from another run's."""
+"""Going on from a checkpoint."""
 
 import json
 from collections.abc import Iterator
@@ -8,19 +8,17 @@ from typing import Any
 from safetensors.torch import load_file
 
 from cdlgan.errors import CheckpointError
-from cdlgan.formats.checkpoint import Header, read_header, sampled_generator
+from cdlgan.formats.checkpoint import Header, read_header
 from cdlgan.ranks import Ranks
 from cdlgan.runtime.device import pick_precision
-from cdlgan.runtime.tensors import load_tensors
 from cdlgan.specs import TrainSpec
-from cdlgan.specs.checks import check_fine_tuning
+from cdlgan.training.fine_tuning import take_weights as take_weights
 from cdlgan.training.gan import Gan
 
 # These say how long a run lasts, where it runs and what it reports. All else is the run itself.
 _MAY_CHANGE: Any = {
-    **dict.fromkeys(
-        ("dataset", "recipe", "fine_tune", "evaluation", "resources", "priority"), True
-    ),
+    **dict.fromkeys(("dataset", "recipe", "evaluation", "resources", "priority"), True),
+    **dict.fromkeys(("fine_tune", "fine_tune_checkpoint"), True),
     **dict.fromkeys(("steps", "max_seconds", "spent_seconds", "grid_every", "metrics_every"), True),
     **dict.fromkeys(("checkpoint_every", "checkpoint_seconds", "keep_checkpoints"), True),
     "optimizer": {"decay_plan"},
@@ -50,23 +48,6 @@ def precision_of(spec: TrainSpec, ranks: Ranks, resume: Path | None) -> str:
     on_cpu = spec.recipe == "default" and not resume
     own = pick_precision(spec.precision, ranks.device, on_cpu=on_cpu)
     return "float32" if ranks.largest(own == "float32")[0] else own
-
-
-def take_weights(gan: Gan, path: Path) -> None:
-    """For fine-tuning. The step and the optimisers start afresh."""
-    header = _checkpoint_header(path)
-    check_fine_tuning(gan.spec, header.spec, gan.shape.resolution, header.shape.resolution)
-    for name, network in gan.named_children():
-        if name in ("generator", "average", "discriminator"):
-            # The averaged generator is the better one to go on from.
-            source = name if name == "discriminator" else sampled_generator(header)
-            try:
-                network.load_state_dict(load_tensors(path, f"{source}."))
-            except RuntimeError as error:
-                raise CheckpointError(
-                    f"The {name} of {path.name} has another shape. Fine-tune on pictures of the "
-                    "same channels and number of classes, and use cfd in both runs or neither."
-                ) from error
 
 
 def restore(gan: Gan, path: Path, dataset_sha256: str, reference_sha256: str) -> Header:

@@ -274,8 +274,6 @@ def test_fine_tuning_starts_from_the_other_runs_weights_and_refuses_other_networ
     torch.testing.assert_close(new["discriminator.head.weight"], old["discriminator.head.weight"])
     with pytest.raises(cdlgan.CdlganError, match=r"model\.width: .* has 4"):
         run(tmp_path, fine_tune=path, model={"width": 8})
-    with pytest.raises(cdlgan.CdlganError, match="makes 16 px"):
-        run(tmp_path, noise(resolution=32), fine_tune=path)
 
 
 class BlowsUp(cdlgan.LossTerm):

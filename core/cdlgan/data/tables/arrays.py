@@ -18,7 +18,7 @@ from cdlgan.data.conventions.folders import ClassPath, class_path_of_label
 from cdlgan.data.conventions.splits import split_in_name
 from cdlgan.data.images.levels import Observations, kind_of
 from cdlgan.data.import_context import ImportContext, listed, printable
-from cdlgan.data.limits import Unreadable
+from cdlgan.data.limits import MAX_CLASSES, Unreadable
 from cdlgan.data.tables.axes import MIN_SIDE, AxesGuesser, as_images, not_images
 from cdlgan.errors import DatasetError
 
@@ -223,10 +223,25 @@ def _without_copies(arrays: Sequence[StoredArray]) -> Iterator[StoredArray]:
             yield array
 
 
+def _names_of(numbers: StoredArray, names: StoredArray) -> bool:
+    """Whether `numbers` are places in a list of `names`, as in cdlgan's own samples."""
+    is_list = names.dtype.kind == "U" and len(names.shape) == 1 and names.shape[0] <= MAX_CLASSES
+    if not is_list or numbers.dtype.kind not in "ui" or len(numbers.shape) > 1:
+        return False
+    places, known = numbers.open(), names.open()
+    return len(np.unique(known)) == len(known) and 0 <= places.min() <= places.max() < len(known)
+
+
 def _pair(tables: list[ImageArray], labels: list[StoredArray]) -> None:
     def rest_of_name(array: StoredArray) -> tuple[str, ...]:
         return tuple(word for word in _words(array) if word not in _NEUTRAL_WORDS)
 
+    by_words = {tuple(_words(array)): array for array in labels}
+    numbers, names = by_words.get(("labels",)), by_words.get(("classes",))
+    if numbers and names and len(labels) == 2 and _names_of(numbers, names):
+        labels, known = [numbers], names.open().tolist()
+        for table in tables:
+            table.label_names = known
     if len(labels) == 1 and labels[0].shape[0] == sum(table.rows for table in tables):
         row = 0
         for table in tables:
