@@ -129,9 +129,8 @@ class Selection:
         class_names = _stored_class_names(label_entries)
         for table, place in taken:
             if isinstance(table, arrays.ImageArray):
-                table.label_names = class_names.get(
-                    table.name.rpartition("/")[0], table.label_names
-                )
+                folder = table.name.rpartition("/")[0]
+                table.label_names = class_names.get(folder, table.label_names)
                 self.arrays.append(table)
                 self._array_places.append(place)
                 continue

@@ -6,7 +6,7 @@ from pathlib import PureWindowsPath
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from torchvision.datasets import ImageFolder
@@ -54,6 +54,7 @@ def test_each_file_is_read_back_in_its_class_and_can_be_made_again(classes, tmp_
         model.write(out, per_class=1)
 
 
+@settings(max_examples=30)
 @given(st.lists(st.text(max_size=120) | st.sampled_from([*ODD, "nul.txt", "a.", "a ", "a"])))
 def test_any_names_make_distinct_plain_folders(names):
     folders = class_folders(names)

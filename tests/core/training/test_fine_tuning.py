@@ -21,12 +21,10 @@ def child_of(parent, tmp_path, resolution=16, classes=(), **model):
     parent.save(path := tmp_path / "parent.safetensors")
     images = noise(resolution=resolution)
     images.info.classes = list(classes)
-    request = {"dataset": "a", "model": {"discriminator": "dcgan", "d_options": {}, **model}}
-    model = parent.header.spec.model.model_dump() | request["model"]
-    trained = parent.header.spec.model_copy(
-        update={"model": type(parent.header.spec.model)(**model)}
-    )
-    spec = resolve_training(request, images.info, None, trained, parent.header.shape.resolution)
+    # The default D of photo needs pretrained weights.
+    d = {"d_options": {"features": None}} if parent.header.spec.model.backbone == "photo" else {}
+    request, header = {"dataset": "a", "model": d | model}, parent.header
+    spec = resolve_training(request, images.info, None, header.spec, header.shape.resolution)
     gan = Gan(spec, images, Ranks(torch.device("cpu")))
     return gan, take_weights(gan, path)
 
