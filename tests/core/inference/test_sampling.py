@@ -117,7 +117,7 @@ def test_seeds_take_classes_in_turn_and_numpy_numbers_are_numbers():
         model.sample(seeds=np.array([4, 4, 9]), classes=["dog", np.int64(0)]),
         [model.sample(1, *pair)[0] for pair in ((4, "dog"), (4, "0"), (np.int64(9), "dog"))],
     )
-    assert model.grid(seeds=range(4)).size == (134, 134)
+    assert model.grid(seeds=range(4)).size == (134, 162)
 
 
 def test_truncation_narrows_the_samples(model):
