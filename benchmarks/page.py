@@ -1,8 +1,13 @@
 """Measures the web page in Chromium: with few jobs and with many, and sending large folders.
 
 python -m benchmarks.page [history] [upload]
+
+It also takes the picture for the docs, from the service at CDLGAN_URL, with CDLGAN_TOKEN:
+
+python -m benchmarks.page picture JOB docs/page.png
 """
 
+import os
 import statistics
 import sys
 import tempfile
@@ -81,7 +86,22 @@ def upload(stack: ExitStack, browser: Browser) -> None:
         print(f"| {label} | {peak - before:.0f} MB |", flush=True)
 
 
+def picture(job: str, path: str) -> None:
+    """A training job's page, down to the end of its samples and curves."""
+    url, key = os.environ["CDLGAN_URL"].rstrip("/"), os.environ["CDLGAN_TOKEN"]
+    with chromium() as browser, Visit(browser, url, key) as visit:
+        visit.page.set_viewport_size({"width": 1240, "height": 1400})
+        page = visit.open(f"jobs/{job}", key)
+        visit.picture_in("Samples")
+        visit.card("Losses").locator("canvas").wait_for()
+        box = page.locator(".columns").first.bounding_box()
+        height = box["y"] + box["height"] + 15
+        page.screenshot(path=path, clip={"x": 0, "y": 0, "width": 1240, "height": height})
+
+
 if __name__ == "__main__":
+    if sys.argv[1:2] == ["picture"]:
+        sys.exit(picture(*sys.argv[2:]))
     parts = {part.__name__: part for part in (history, upload)}
     for name in sys.argv[1:] or parts:
         with chromium() as browser, ExitStack() as stack:

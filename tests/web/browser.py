@@ -114,6 +114,17 @@ class Visit:
             event = {"type": type, "x": box["x"] + 20, "y": box["y"] + 20, "data": data}
             session.send("Input.dispatchDragEvent", event)
 
+    @contextmanager
+    def holding(self, pattern):
+        """Requests that match wait until the block ends, as on a slow network."""
+        held = []
+        self.page.route(pattern, lambda route: held.append(route))
+        yield
+        while not held:
+            self.page.wait_for_timeout(20)
+        # This lets them go on.
+        self.page.unroute(pattern)
+
     def picture_in(self, title):
         """The top 16 rows of the picture that is really shown there, as RGBA values."""
         image = self.card(title).locator("img")

@@ -125,7 +125,14 @@ def test_a_chosen_zip_that_is_damaged_gives_its_cause(service, visit, tmp_path):
     page.get_by_label("Name", exact=True).fill("damaged")
     visit.button("Upload").click()
     cause = page.locator(".notice.error").inner_text()
-    assert service.items("/v1/jobs", dataset="damaged")[0]["error"] in cause
+    error = service.items("/v1/jobs", dataset="damaged")[0]["error"]
+    assert error in cause
+    visit.link("Datasets").click()
+    expect(
+        page.locator(".notice.error").filter(has=visit.link("The import of damaged"))
+    ).to_contain_text(error)
+    visit.button("Delete its record").click()
+    expect(page.locator(".notice.error")).to_have_count(0)
 
 
 def test_a_run_is_started_watched_paused_resumed_and_cancelled_by_keyboard(service, visit):
@@ -260,11 +267,13 @@ def test_a_model_is_exported_and_sampled(service, visit, study):
     page.get_by_label("New total of steps").fill("10")
     visit.button("Go on training").click()
     expect(visit.error_beside("New total of steps")).to_contain_text("has run its 10 steps")
-    visit.button("Export safetensors").click()
+    visit.button("Export safetensors").dblclick(delay=100)
     page.get_by_label("Count").fill("5000")
     visit.button("Make samples").click()
     expect(visit.error_beside("Count")).to_contain_text("A grid holds up to")
-    page.get_by_label("Count").fill("4")
+    page.get_by_label("Count").fill("")
+    page.get_by_text("More options").click()
+    page.get_by_label("Seeds").fill("1 2, 3")
     visit.button("Make samples").click()
     exported = unpacked(visit.download("Download", page.get_by_role("row", name="Export"))[1])
     assert {name.partition("/")[2] for name in exported} == {
@@ -276,6 +285,8 @@ def test_a_model_is_exported_and_sampled(service, visit, study):
     visit.link("Samples as grid").click()
     expect(page.get_by_alt_text("Samples", exact=True)).to_be_visible()
     assert visit.picture_in("Samples") == top_of(samples)
+    sample, _ = service.items("/v1/jobs", parent=study["jobs"][0]["id"])
+    assert sample["spec"]["seeds"] == [1, 2, 3]
 
 
 def test_a_model_outlasts_further_training_that_is_cancelled(service, visit):
@@ -304,6 +315,10 @@ def test_a_failure_shows_its_cause(service, visit):
     error = service.wait_for(visit.shown_id("job"), "failed")["error"]
     expect(page.locator(".notice.error")).to_contain_text(error)
     expect(page.get_by_role("log")).to_contain_text("diverged")
+    expect(page.locator(".heading .primary")).to_have_text("Copy with lower rates")
+    visit.link("Copy with lower rates").click()
+    copy = json.loads(page.get_by_label("Spec", exact=True).input_value())
+    assert copy == {**diverging, "optimizer": {"g_lr": 2.5e29, "d_lr": 2.5e29}}
 
 
 def test_a_collapse_is_marked_and_a_score_says_what_it_is_from(service, visit, study):
@@ -385,6 +400,38 @@ def test_only_scores_that_are_comparable_share_a_chart(service, visit, study):
     page.get_by_label("Show").select_option("g_loss")
     expect(charts).to_have_count(1)
     expect(charts.get_by_role("button")).to_have_count(3)
+    charts.get_by_role("button").first.click()
+    visit.button(f"Remove {other}").click()
+    page.reload()
+    expect(page.get_by_label("Show")).to_have_value("g_loss")
+    expect(charts.get_by_role("button", pressed=False)).to_have_count(1)
+    page.get_by_label("Show").select_option("fd_classifier")
+    expect(page.get_by_label("Against")).to_have_value("time")
+
+
+def test_a_score_stands_with_its_own_step_after_a_run_is_trained_further(service, visit, study):
+    longer, other = (run["id"] for run in study["jobs"])
+    service.call("POST", f"/v1/jobs/{longer}/resume", json={"steps": 13})
+    service.wait(longer)
+    points = service.items(f"/v1/jobs/{longer}/metrics")
+    scores = {point["step"]: point["values"].get("fd_classifier") for point in points}
+
+    page = visit.open(f"studies/{study['id']}")
+    mean = statistics.mean(run["scores"]["fd_classifier"] for run in study["jobs"])
+    line = page.get_by_role("button", name=f"{MARKUP} (mean of 2)")
+    assert value_in(line) == pytest.approx(mean, rel=1e-3)
+
+    visit.open(f"compare?of={longer},{other}")
+    expect(page.locator(".legend small")).to_have_text(["at step 13", "at step 10"])
+
+    with service.database().exclusive() as session:
+        row = session.scalars(select(tables.Job).filter_by(id=longer)).one()
+        row.result = {**row.result, "best_step": 5}
+    visit.open(f"jobs/{longer}")
+    for title, step in (("fd_classifier", 13), ("Best fd_classifier", 5)):
+        fact = page.locator(f"dt:text-is('{title}') + dd").inner_text().replace(",", "")
+        value, _, at = fact.partition(" at step ")
+        assert (float(value), int(at)) == (pytest.approx(scores[step], rel=1e-3), step)
 
 
 def test_every_view_fits_a_phone_and_follows_dark_mode(visit, study):
@@ -405,6 +452,8 @@ def test_every_view_fits_a_phone_and_follows_dark_mode(visit, study):
     for address, last in views.items():
         expect(visit.open(address).locator(last).first).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == 360, address
+        widths = "all => all.map((table) => table.scrollWidth - table.clientWidth)"
+        assert not any(page.locator(".sideways").evaluate_all(widths)), address
         assert page.locator("img[src=x]").count() == 0
 
     def brightness(scheme):

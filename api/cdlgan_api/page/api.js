@@ -2,11 +2,18 @@
 
 import { key } from "./key.js";
 
+// The service words its mends for programs: sentences that the page's reader cannot act on.
+const FOR_PROGRAMS =
+  /(?<=\. )(?:(?!\. ).)*(?:(?:GET|POST) \/v1\/|\?force=true|`curl ).*?\.(?: |$)/g;
+const forPeople = (text) => text.replace(FOR_PROGRAMS, "").trim();
+
 export class Problem extends Error {
   /** `status` is 0 if nothing answered. */
   constructor(status, { detail, errors = [] }) {
-    super(detail);
-    Object.assign(this, { status, errors });
+    super(forPeople(detail));
+    this.status = status;
+    this.errors = errors.map(({ field, message }) => ({ field, message: forPeople(message) }));
+    this.mayBeForced = status === 409 && detail.includes("?force=true");
   }
 
   /** Whether the same call may work in a moment. */

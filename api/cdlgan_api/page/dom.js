@@ -2,7 +2,7 @@
 
 const handlersOf = new WeakMap();
 // These are the reader's own doing, and outlast a redraw.
-const KEPT_ATTRIBUTES = ["open", "aria-busy"];
+const KEPT_ATTRIBUTES = ["open", "aria-disabled"];
 
 /** `h("a.quiet", {href, onclick}, ...children)`. What is null or false is left out. */
 export function h(selector, ...children) {

@@ -4,6 +4,7 @@
 const NAME = `key ${location.pathname}`;
 const otherTabs = new BroadcastChannel(NAME);
 let onChange = () => {};
+const leavers = [];
 
 export const key = () => sessionStorage.getItem(NAME);
 
@@ -11,6 +12,9 @@ export function setKey(value) {
   keep(value);
   otherTabs.postMessage({ key: value });
 }
+
+/** `forget` runs when a key is given up, so that its holder leaves nothing to the next. */
+export const onSignOut = (forget) => leavers.push(forget);
 
 /** Whether a header can hold it. */
 export const mayBeKey = (text) => /^[ -~]+$/.test(text ?? "");
@@ -26,6 +30,7 @@ export function followKey(listener) {
 
 function keep(value) {
   if (value === key()) return;
+  if (key()) for (const forget of leavers) forget();
   if (value) sessionStorage.setItem(NAME, value);
   else sessionStorage.removeItem(NAME);
   onChange();

@@ -3,8 +3,10 @@
 import * as api from "./api.js";
 import { h, redraw } from "./dom.js";
 import { followKey, key, mayBeKey, setKey } from "./key.js";
+import { leaveView } from "./parts/actions.js";
 import { chosen } from "./parts/chosen.js";
 import { heading, notice } from "./parts/widgets.js";
+import { restoreScroll, saveScroll } from "./scroll.js";
 import { compare } from "./views/compare.js";
 import { dataset } from "./views/dataset.js";
 import { datasets } from "./views/datasets.js";
@@ -55,12 +57,10 @@ function drawHeader() {
 }
 
 function display(content) {
-  const focused = document.activeElement.id;
   main.replaceChildren(content);
-  scrollTo(0, 0);
-  // A filter keeps the focus through its own change. Otherwise reading starts at the top.
+  restoreScroll();
   const first = main.querySelector("[type=password]") ?? main.querySelector("h1");
-  ((focused && document.getElementById(focused)) || first)?.focus({ preventScroll: true });
+  first?.focus({ preventScroll: true });
   drawHeader();
 }
 
@@ -90,6 +90,8 @@ async function followLink(code) {
 function show() {
   const link = new URLSearchParams(location.hash.slice(1));
   if (link.has("code")) return void followLink(link.get("code"));
+  saveScroll();
+  leaveView();
   leaving.abort();
   const { signal } = (leaving = new AbortController());
   if (!key()) {

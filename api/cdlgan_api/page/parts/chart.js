@@ -1,5 +1,6 @@
 // Lines on one pair of axes, drawn by uPlot, with a legend that reads out their values.
 
+import { settings, toggleSetting } from "../address.js";
 import { h, redraw } from "../dom.js";
 import { compact, count, duration, figure } from "../format.js";
 
@@ -18,8 +19,9 @@ const themed = (name) => getComputedStyle(document.documentElement).getPropertyV
 export function chart(title, height, signal) {
   const canvas = h("div.plot", { tabindex: 0, role: "img", "aria-label": title, onkeydown });
   const legend = h("div.legend");
-  const switched = new Map();
-  const isOn = (line) => switched.get(line.key) ?? !line.isOff;
+  const isOn = (line) => settings().getAll("flip").includes(line.key) === Boolean(line.isOff);
+  // The page keeps its length, and so its scroll, while a plot is made anew.
+  canvas.style.height = `${height}px`;
   let [plot, lines, axis, isLog, drawn, shape, isZoomed] = [
     null,
     [],
@@ -97,9 +99,12 @@ export function chart(title, height, signal) {
 
   function drawLegend() {
     const x = plot?.data[0][plot.cursor.idx];
+    const ends = new Set(lines.map(({ points }) => points[0].at(-1)));
     const entry = (line) => {
+      const [at, value] = pointNear(line.points, x);
+      const isElsewhere = value != null && (x == null ? ends.size > 1 : at !== x);
       const onclick = () => {
-        switched.set(line.key, !isOn(line));
+        toggleSetting("flip", line.key);
         draw();
       };
       return h(
@@ -107,7 +112,8 @@ export function chart(title, height, signal) {
         { "data-key": line.key, "aria-pressed": String(isOn(line)), onclick },
         h(`span.swatch.colour-${line.colour % COLOURS}.dash-${dashOf(line.colour)}`),
         h("span", line.label),
-        h("b", figure(valueAt(line.points, x))),
+        h("b", figure(value)),
+        isElsewhere && h("small", `at ${axis.readout(at)}`),
       );
     };
     const place = [x == null ? "latest" : axis.readout(x), isLog && "log scale"].filter(Boolean);
@@ -149,10 +155,11 @@ function seriesOf({ colour, points, isFaint }) {
   };
 }
 
-/** At the line's own nearest point, or at its end if there is no `x`. */
-function valueAt([xs, ys], x) {
-  if (x == null) return ys.at(-1);
-  if (x < xs[0] || x > xs.at(-1)) return null;
+/** The line's own nearest `[x, y]`, or its last if there is no `x`. */
+function pointNear([xs, ys], x) {
+  if (x == null) return [xs.at(-1), ys.at(-1)];
+  if (x < xs[0] || x > xs.at(-1)) return [];
   const after = xs.findIndex((own) => own >= x);
-  return ys[after && x - xs[after - 1] < xs[after] - x ? after - 1 : after];
+  const index = after && x - xs[after - 1] < xs[after] - x ? after - 1 : after;
+  return [xs[index], ys[index]];
 }

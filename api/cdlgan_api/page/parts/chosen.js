@@ -1,20 +1,19 @@
 // The jobs and studies that are ticked for comparison.
 
 import { h } from "../dom.js";
+import { recall, remember } from "../memory.js";
 
-const NAME = `chosen ${location.pathname}`;
-let ids = new Set(JSON.parse(sessionStorage.getItem(NAME)));
+const ids = () => recall("chosen") ?? [];
 
 export const chosen = {
   onChange() {},
   get size() {
-    return ids.size;
+    return ids().length;
   },
-  address: (listed = [...ids]) => `#/compare?of=${listed.join(",")}`,
-  with: (id) => chosen.address([...new Set([...ids, id])]),
+  address: (listed = ids()) => `#/compare?of=${listed.join(",")}`,
+  with: (id) => chosen.address([...new Set([...ids(), id])]),
   replace(listed) {
-    ids = new Set(listed);
-    sessionStorage.setItem(NAME, JSON.stringify([...ids]));
+    remember("chosen", [...new Set(listed)]);
     chosen.onChange();
   },
 };
@@ -26,10 +25,10 @@ export const compareButton = () =>
 export function choiceColumn(isComparable = () => true) {
   const box = ({ id }) => {
     const onchange = ({ target }) =>
-      chosen.replace(target.checked ? [...ids, id] : [...ids].filter((other) => other !== id));
+      chosen.replace(target.checked ? [...ids(), id] : ids().filter((other) => other !== id));
     return h("input", {
       type: "checkbox",
-      checked: ids.has(id),
+      checked: ids().includes(id),
       "aria-label": `Compare ${id}`,
       onchange,
     });

@@ -1,5 +1,6 @@
 // One metric of many runs. Scores that were measured differently never share a chart.
 
+import { changeSettings, settings } from "../address.js";
 import { unlessMissing } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { chart } from "./chart.js";
@@ -12,7 +13,7 @@ const MOST_FAINT_LINES = 60;
 
 /** An entry is `{key, label, colour, runs}`, and a run `{id, status, step, spec}`: a job, or a cell's seeds. */
 export function comparison(signal) {
-  const metric = select("metric", []);
+  const metric = select("show", []);
   const against = select("against", [
     ["step", "Steps"],
     ["time", "Training time"],
@@ -27,7 +28,6 @@ export function comparison(signal) {
   const fetched = new Map();
   const panels = [];
   let entries = [];
-  let picked = null;
 
   async function show(given) {
     const refresh = async ({ id, status, step, spec }) => {
@@ -48,11 +48,13 @@ export function comparison(signal) {
   }
 
   function draw() {
-    const curvesOf = ({ runs }) => runs.map(({ id }) => fetched.get(id)).filter(Boolean);
+    const curvesOf = ({ runs }) =>
+      runs.filter(({ id }) => fetched.has(id)).map((run) => asCounted(run, fetched.get(run.id)));
     const all = entries.flatMap(curvesOf);
     const [scores, losses] = ["scores", "losses"].map((kind) => [
       ...new Set(all.flatMap((run) => run[kind])),
     ]);
+    const picked = settings().get("show");
     const name = [...scores, ...losses].includes(picked) ? picked : (scores[0] ?? losses[0]);
     const isScore = scores.includes(name);
     const group = (label, names) => names.length > 0 && h("optgroup", { label }, options(names));
@@ -60,12 +62,12 @@ export function comparison(signal) {
     metric.value = name;
     controls.hidden = !name;
     against.disabled = !isScore;
-    if (!isScore) against.value = "step";
+    against.value = isScore && settings().get("against") === "time" ? "time" : "step";
 
     const groups = new Map();
     const without = [];
     for (const entry of entries) {
-      const held = curvesOf(entry).filter((run) => [...run.scores, ...run.losses].includes(name));
+      const held = curvesOf(entry).filter((run) => pointsOf(run, name)[0].length);
       if (!held.length) without.push(entry.label);
       for (const [basis, runs] of Map.groupBy(held, (run) =>
         isScore ? basisOf(run.report) : "",
@@ -110,31 +112,67 @@ export function comparison(signal) {
     });
   }
 
-  metric.onchange = () => {
-    picked = metric.value;
+  controls.onchange = ({ target }) => {
+    changeSettings({ [target.name]: target.value });
     draw();
   };
-  against.onchange = draw;
   return { node: h("div.comparison", controls, remarks, holder), show };
 }
 
-/** The mean of the runs that got furthest, over all of them. Its members never change midway. */
-function lineOf({ key, label, colour }, runs, name, against) {
-  const each = runs.map((run) => pointsOf(run, name, against));
-  if (runs.length === 1) return { key, label, colour, points: each[0] };
-  const steps = runs.map((run) => pointsOf(run, name)[0]);
-  const last = Math.max(...steps.map((own) => own.at(-1)));
-  const furthest = runs.map((_, index) => index).filter((index) => steps[index].at(-1) === last);
-  const shared = steps[furthest[0]].filter((step) =>
-    furthest.every((index) => steps[index].includes(step)),
+/** A study's run ends where its table has it, with that score, though it was trained further. */
+function asCounted({ outcome, step, scores, train_seconds }, curves) {
+  if (outcome !== "succeeded") return { ...curves, outcome };
+  const last = curves.points.find((point) => point.step === step)?.values;
+  const points = [
+    ...curves.points.filter((point) => point.step < step),
+    { step, values: { ...last, ...scores, train_seconds } },
+  ];
+  return { ...curves, outcome, points };
+}
+
+/** The mean of the runs that the table counts. Until there are any, of those that got furthest. */
+function lineOf({ key, label, colour, runs: all }, runs, name, against) {
+  const behind = runs.map((run) => pointsOf(run, name, against));
+  if (!runs[0].outcome) return { key, label, colour, points: behind[0] };
+  const endOf = (run) => pointsOf(run, name)[0].at(-1);
+  const counted = runs.filter(({ outcome }) => outcome === "succeeded");
+  const last = Math.max(...runs.map(endOf));
+  const members = counted.length ? counted : runs.filter((run) => endOf(run) === last);
+  const remarks = [
+    all.length > 1 &&
+      `mean of ${members.length}${members.length < all.length ? ` of ${all.length}` : ""}`,
+    !counted.length && "unfinished",
+  ].filter(Boolean);
+  return {
+    key,
+    label: remarks.length ? `${label} (${remarks.join(", ")})` : label,
+    colour,
+    points: meanOf(members, name, against),
+    behind: runs.length > 1 ? behind : [],
+  };
+}
+
+/** At equal shares of their lengths, since runs that go by the clock end at different steps. */
+function meanOf(runs, name, against) {
+  const lines = runs.map((run) => {
+    const [steps] = pointsOf(run, name);
+    return {
+      shares: steps.map((step) => step / steps.at(-1)),
+      parts: pointsOf(run, name, against),
+    };
+  });
+  const between = ({ shares, parts }, part, share) => {
+    const after = shares.findIndex((own) => own >= share);
+    const [from, to] = [parts[part][after - 1], parts[part][after]];
+    if (shares[after] === share) return to;
+    return from + ((to - from) * (share - shares[after - 1])) / (shares[after] - shares[after - 1]);
+  };
+  const shared = lines[0].shares.filter((share) => lines.every(({ shares }) => share >= shares[0]));
+  return [0, 1].map((part) =>
+    shared.map(
+      (share) => lines.reduce((sum, line) => sum + between(line, part, share), 0) / lines.length,
+    ),
   );
-  const mean = (part) => (step) =>
-    furthest.reduce((sum, index) => sum + each[index][part][steps[index].indexOf(step)], 0) /
-    furthest.length;
-  const points = [shared.map(mean(0)), shared.map(mean(1))];
-  const members =
-    furthest.length === runs.length ? runs.length : `${furthest.length} of ${runs.length}`;
-  return { key, label: `${label} (mean of ${members})`, colour, points, behind: each };
 }
 
 /** A study's cells as entries. */
@@ -144,6 +182,8 @@ export function cellsOf(study, prefix = "") {
     key: `${study.id} ${name}`,
     label: prefix + name,
     colour,
-    runs: runs.get(name).map((run) => ({ ...run, spec: { reference: run.scored_with?.reference } })),
+    runs: runs
+      .get(name)
+      .map((run) => ({ ...run, spec: { reference: run.scored_with?.reference } })),
   }));
 }

@@ -3,7 +3,7 @@
 import { getFile } from "../api.js";
 import { h } from "../dom.js";
 import { tar, tarEntries } from "../tar.js";
-import { action } from "./widgets.js";
+import { action } from "./actions.js";
 
 export const artifactPath = (jobId, name) => `jobs/${jobId}/artifacts/${name}`;
 
@@ -19,14 +19,21 @@ export function download(text, name, content) {
   return action(text, save, { class: "download", title: `Download ${name}` });
 }
 
-export const downloadPath = (text, name, path) => download(text, name, () => getFile(path));
+const fetched = (path) =>
+  getFile(path).catch((problem) => {
+    if (problem.status === 404 && path.includes("/artifacts/"))
+      problem.message += " It was deleted, or newer files took its place.";
+    throw problem;
+  });
+
+export const downloadPath = (text, name, path) => download(text, name, () => fetched(path));
 
 /** Some of a job's files, as a tar that unpacks into one folder. */
 export function downloadAll(text, jobId, names) {
   return download(text, `${jobId}.tar`, async () => {
     const files = [];
     for (const name of names)
-      files.push([`${jobId}/${name}`, await getFile(artifactPath(jobId, name))]);
+      files.push([`${jobId}/${name}`, await fetched(artifactPath(jobId, name))]);
     return tar([tarEntries(files)]);
   });
 }

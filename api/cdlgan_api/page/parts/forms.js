@@ -1,25 +1,47 @@
 // Forms whose controls are named as the API names its fields, so that errors land beside them.
 
-import { h } from "../dom.js";
+import { Problem } from "../api.js";
+import { h, redraw } from "../dom.js";
+import { perform } from "./actions.js";
+import { READERS } from "./typed.js";
 
+export const TYPING_PAUSE_MS = 250;
 let fieldCount = 0;
 
 export const text = (name, attributes) => h("input", { name, autocomplete: "off", ...attributes });
-export const number = (name, placeholder) => text(name, { inputmode: "decimal", placeholder });
+export const number = (name, placeholder) =>
+  text(name, { inputmode: "decimal", "data-holds": "number", placeholder });
+/** The keyboard for `number` may have no minus sign. */
+export const signedNumber = (name) => text(name, { "data-holds": "number" });
+export const wholeNumbers = (name) => text(name, { "data-holds": "wholeNumbers" });
 /** Typed in minutes, and sent in seconds. */
-export const minutes = (name) => text(name, { inputmode: "decimal", "data-scale": 60 });
+export const minutes = (name) => text(name, { inputmode: "decimal", "data-holds": "minutes" });
+export const words = (name, attributes) => text(name, { "data-holds": "words", ...attributes });
 export const checkbox = (name) => h("input", { name, type: "checkbox" });
 
 /** A choice is a value, or `[value, text]`. */
-export function options(choices, selected) {
+export function options(choices) {
   return choices.map((choice) => {
     const [value, label = value] = [choice].flat();
-    return h("option", { value, selected: value === selected }, label);
+    return h("option", { value, "data-key": value }, label);
   });
 }
 
-export const select = (name, choices, selected) =>
-  h("select", { name }, options(choices, selected));
+/** A choice that is not on offer stays, and is marked: another is never taken in its place. */
+export function choose(select, value) {
+  if (![...select.options].some((option) => option.value === value))
+    select.append(...options([[value, `${value} (not available)`]]));
+  select.value = value;
+}
+
+/** Gives a list new choices, and keeps the one that was made. */
+export function offer(select, choices, value = select.value) {
+  redraw(select, options(choices));
+  if (value) choose(select, value);
+  return select;
+}
+
+export const select = (name, choices, value) => offer(h("select", { name }), choices, value);
 
 export function field(label, control, help) {
   const id = (control.id ||= `field-${++fieldCount}`);
@@ -35,36 +57,41 @@ export function field(label, control, help) {
 
 /** What was filled in, with `model.width` as `{model: {width}}`. The API has the defaults. */
 export function valuesOf(form) {
-  const values = {};
+  const [values, errors] = [{}, []];
   for (const control of form.elements) {
-    const value = control.type === "checkbox" ? control.checked : control.value.trim();
-    if (!control.name || !value || control.closest("[hidden]")) continue;
+    const typed = control.type === "checkbox" ? control.checked : control.value.trim();
+    if (!control.name || !typed || control.closest("[hidden]")) continue;
     const path = control.name.split(".");
     const last = path.pop();
-    const isNumber = control.inputMode === "decimal" && /^\d*\.?\d+$/.test(value);
-    path.reduce((inner, name) => (inner[name] ??= {}), values)[last] = isNumber
-      ? value * (control.dataset.scale ?? 1)
-      : value;
+    try {
+      const value = READERS[control.dataset.holds]?.(typed) ?? typed;
+      path.reduce((inner, name) => (inner[name] ??= {}), values)[last] = value;
+    } catch ({ message }) {
+      errors.push({ field: control.name, message });
+    }
   }
+  if (errors.length) throw new Problem(422, { detail: errors[0].message, errors });
   return values;
 }
 
+/** `submit` gets the values, and the `{ask, go}` of an action. If it ends well, `sent` is fired. */
 export function form(buttonText, submit, ...content) {
   const button = h("button.primary", { type: "submit" }, buttonText);
 
-  async function onsubmit(event) {
-    event.preventDefault();
-    if (button.ariaBusy) return;
-    button.ariaBusy = "true";
+  async function send(turn) {
     showErrors(node, null);
-    try {
-      await submit(valuesOf(node));
-    } catch (problem) {
-      showErrors(node, problem);
-      node.querySelector("[aria-invalid]")?.focus();
-    } finally {
-      button.ariaBusy = null;
-    }
+    await submit(valuesOf(node), turn);
+    node.dispatchEvent(new Event("sent"));
+  }
+
+  function onProblem(problem) {
+    showErrors(node, problem);
+    node.querySelector("[aria-invalid]")?.focus();
+  }
+
+  function onsubmit(event) {
+    event.preventDefault();
+    perform(button, send, onProblem);
   }
 
   const node = h(
@@ -107,5 +134,5 @@ export function specForm(buttonText, submit, initial) {
     h("a", { href: "docs" }, "API reference"),
     " has every field.",
   ];
-  return form(buttonText, () => submit(editor.value), field("Spec", editor, help));
+  return form(buttonText, (_, turn) => submit(editor.value, turn), field("Spec", editor, help));
 }

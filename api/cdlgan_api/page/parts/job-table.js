@@ -42,13 +42,12 @@ export const JOB_COLUMNS = {
   progress: [
     "Progress",
     ({ progress, status, spec }) => progressCell(progress.step, progress.total, status, spec),
-    "minor",
   ],
   score: [
     "Score",
     ({ result, spec }) => scoreCell(result?.scores, result?.score_report, spec),
     "number",
   ],
-  owner: ["Owner", (job) => job.owner, "minor"],
-  created: ["Sent", (job) => time(job.created_at), "minor"],
+  owner: ["Owner", (job) => job.owner],
+  created: ["Sent", (job) => time(job.created_at)],
 };

@@ -3,10 +3,11 @@
 import { get, post } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { count, jobTitle } from "../format.js";
+import { action } from "./actions.js";
 import { artifactPath, downloadAll, downloadPath } from "./downloads.js";
-import { field, form, minutes, number, options, select, text } from "./forms.js";
+import { field, form, minutes, number, offer, select, wholeNumbers, words } from "./forms.js";
 import { JOB_COLUMNS } from "./job-table.js";
-import { action, card, empty, jobLink, table } from "./widgets.js";
+import { card, empty, jobLink, table } from "./widgets.js";
 
 const FORMATS = [
   ["grid", "One grid (PNG)"],
@@ -15,17 +16,12 @@ const FORMATS = [
   ["gif", "Animation (GIF)"],
   ["webp", "Animation (WebP)"],
 ];
-const listed = (words) =>
-  words
-    ?.split(",")
-    .map((word) => word.trim())
-    .filter(Boolean);
 
 export function modelUses(page, onChange) {
   const { id } = page;
   const classes = field(
     "Classes",
-    text("classes", { placeholder: "All" }),
+    words("classes", { placeholder: "All" }),
     "Names, apart by commas.",
   );
   const checkpoint = select("checkpoint", []);
@@ -36,13 +32,7 @@ export function modelUses(page, onChange) {
   };
   const sampling = form(
     "Make samples",
-    (values) =>
-      submit({
-        kind: "sample",
-        ...values,
-        classes: listed(values.classes),
-        seeds: listed(values.seeds),
-      }),
+    (values) => submit({ kind: "sample", ...values }),
     h(
       "div.fields",
       field("Format", select("format", FORMATS)),
@@ -55,7 +45,7 @@ export function modelUses(page, onChange) {
       h(
         "div.fields",
         field("Seed", number("seed", "Default")),
-        field("Seeds", text("seeds"), "One picture each, in place of seed and count."),
+        field("Seeds", wholeNumbers("seeds"), "One picture each, in place of seed and count."),
         field("Truncation", number("truncation", "Default"), "Below 1: more typical, less varied."),
         classes,
       ),
@@ -103,7 +93,7 @@ export function modelUses(page, onChange) {
   function show(job, artifacts) {
     const hasModel = artifacts.some(({ role }) => role === "checkpoint" || role === "model");
     const finished = job.stages.map(({ step }) => [step, `Step ${count(step)}`]);
-    redraw(checkpoint, options(["auto", "latest", "best", ...finished]));
+    offer(checkpoint, ["auto", "latest", "best", ...finished]);
     waiting.hidden = hasModel;
     sampling.hidden = !hasModel || !page.mayWrite;
     classes.hidden = !job.spec.model.conditional;

@@ -62,9 +62,14 @@ export function timeline(jobId, signal) {
   function show(given) {
     if (!given.length) return;
     const isFollowing = slider.value === slider.max;
+    // Grids can be removed, so the place is kept by its step.
+    const step = isFollowing ? Infinity : grids[slider.value].step;
     grids = given;
     slider.max = grids.length - 1;
-    if (isFollowing) slider.value = slider.max;
+    slider.value = Math.max(
+      grids.findLastIndex((grid) => grid.step <= step),
+      0,
+    );
     controls.hidden = false;
     draw();
   }

@@ -1,10 +1,11 @@
 // The pictures and curves of one training job.
 
+import { changeSettings, settings } from "../address.js";
 import { h, redraw } from "../dom.js";
 import { count } from "../format.js";
 import { chart } from "./chart.js";
 import { describeBasis, fetchCurves, pointsOf } from "./curves.js";
-import { options } from "./forms.js";
+import { offer } from "./forms.js";
 import { timeline } from "./timeline.js";
 import { card, empty } from "./widgets.js";
 
@@ -17,7 +18,10 @@ export function training(id, signal) {
   const choice = h("select", {
     "aria-label": "Score to show",
     hidden: true,
-    onchange: () => draw(),
+    onchange() {
+      changeSettings({ show: choice.value });
+      draw();
+    },
   });
   let curves = null;
   let job = null;
@@ -31,8 +35,8 @@ export function training(id, signal) {
       isOff,
       points: pointsOf(curves, name),
     });
-    redraw(choice, options(scores));
-    choice.hidden = scores.length < 2;
+    if (scores.length) offer(choice, scores, settings().get("show"));
+    choice.hidden = choice.length < 2;
     scoreChart.node.hidden = !scores.length;
     lossChart.node.hidden = !losses.length;
     if (scores.length) scoreChart.show([line(choice.value, 0)], "step", true);

@@ -1,11 +1,14 @@
 // The form that takes a dropped or chosen file or folder. It outlives its view, as its upload does.
 
-import { upload, withQuery } from "../api.js";
+import { go } from "../address.js";
+import { get, unlessMissing, upload, withQuery } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { bytes, counted } from "../format.js";
-import { checkbox, field, form, number, select, text } from "./forms.js";
+import { onSignOut } from "../key.js";
+import { toast } from "./actions.js";
+import { checkbox, field, form, number, select, showErrors, signedNumber, text } from "./forms.js";
 import { dropped, picked } from "./sources.js";
-import { bar, go, toast } from "./widgets.js";
+import { bar } from "./widgets.js";
 
 const RESOLUTIONS = [
   ["", "From the pictures"],
@@ -13,7 +16,7 @@ const RESOLUTIONS = [
 ];
 
 let source = null;
-let isReading = false;
+let reading = null;
 let stopping = null;
 
 const name = text("name");
@@ -41,6 +44,11 @@ const details = form(
       ]),
     ),
     field("Keep at most", number("subset", "all images")),
+    field(
+      "Split",
+      select("split", [["", "train"], "test", "validation", "all"]),
+      "If it has several.",
+    ),
   ),
   h(
     "details",
@@ -48,16 +56,14 @@ const details = form(
     h(
       "div.fields",
       field("Base", text("base"), "A dataset whose images the new one holds too."),
-      field("Split", select("split", [["", "train"], "test", "validation", "all"])),
       field("Centre crop", number("crop", "none"), "A square of this many pixels."),
       field("Background", text("background", { placeholder: "white" }), "A name or hex digits."),
       field("Classes from", select("classes_from", [["", "auto"], "folders", "none"])),
       field("Label table", text("label_table"), "A file among the pictures, such as train.csv."),
       field("Label column", text("label_column")),
       field("Pages", select("pages", [["", "auto"], "first", "all"]), "Of each TIFF."),
-      // Not `number`, whose keyboard may have no minus sign.
-      field("Black level", text("black_level"), "For values that are not 8-bit."),
-      field("White level", text("white_level"), "Such as 4095 for 12 bits."),
+      field("Black level", signedNumber("black_level"), "For values that are not 8-bit."),
+      field("White level", signedNumber("white_level"), "Such as 4095 for 12 bits."),
       field("Axes", text("axes"), "Of an array, such as NHW or NCHW."),
     ),
     field("Keep masks", checkbox("keep_masks")),
@@ -91,20 +97,23 @@ function ondrop({ dataTransfer }) {
 
 async function take(read, given) {
   if (!given.length) return;
-  if (stopping || isReading) return toast("Wait for these files, and then add more.");
+  if (stopping || reading) return toast("Wait for these files, and then add more.");
   choose(null);
-  isReading = true;
-  try {
-    choose(await read(given, (count) => redraw(summary, `Reading… ${counted(count, "file")}`)));
-  } catch (error) {
-    choose(null);
-    toast(`That could not be read. ${error.message}`);
-  }
-  isReading = false;
+  const turn = (reading = Symbol());
+  const onCount = (count) =>
+    reading === turn && redraw(summary, `Reading… ${counted(count, "file")}`);
+  const found = await read(given, onCount).catch(({ message }) =>
+    toast(`That could not be read. ${message}`),
+  );
+  if (reading === turn) choose(found);
 }
 
+/** Options belong to the files that they were chosen for. */
 function choose(given) {
-  source = given;
+  [source, reading] = [given, null];
+  details.reset();
+  showErrors(details, null);
+  details.querySelector("details").open = false;
   details.hidden = !source;
   if (!source) return redraw(summary, "Drop a zip or a folder here");
   const { title, count, size } = source;
@@ -119,9 +128,16 @@ function choose(given) {
   name.focus();
 }
 
-async function send(values) {
-  const path = withQuery("datasets", values);
+async function send(values, { ask }) {
+  const [path, sending] = [withQuery("datasets", values), source];
   await check(path);
+  const namesake = await get(`datasets/${values.name}`).catch(unlessMissing);
+  const question = [
+    `${namesake?.name} is a built-in dataset. With that name, these pictures replace it for everyone.`,
+    "To keep it, give them another name.",
+  ];
+  if (namesake && !(await ask("Replace it", question))) return name.select();
+  if (source !== sending) return;
   const { body } = source;
   stopping = new AbortController();
   const stop = () => stopping.abort();
@@ -136,15 +152,10 @@ async function send(values) {
   let dataset;
   try {
     dataset = await upload(path, body, onProgress, stopping.signal);
-  } catch (problem) {
-    if (!uploader.isConnected) toast(problem.message);
-    throw problem;
   } finally {
     stopping = null;
     redraw(progress);
   }
-  // The next upload must not join this one's base, or take its folded options, unseen.
-  details.reset();
   choose(null);
   if (uploader.isConnected) go(`/datasets/${dataset.name}`);
   else toast(`${dataset.name} is uploaded, and is being imported.`);
@@ -159,5 +170,9 @@ async function check(path) {
   }
 }
 
+onSignOut(() => {
+  stopping?.abort();
+  choose(null);
+});
 addEventListener("beforeunload", (event) => stopping && event.preventDefault());
 choose(null);

@@ -1,10 +1,9 @@
 // Small pieces that every view uses.
 
-import { remove } from "../api.js";
+import { addressWith, settings } from "../address.js";
 import { h, redraw } from "../dom.js";
 import { ago } from "../format.js";
 
-export const go = (address) => void (location.hash = address);
 export const badge = (status, text = status) => h(`span.badge.${status}`, text);
 export const notice = (tone, ...text) => h(`p.notice.${tone}`, ...text);
 export const empty = (...text) => h("p.empty", ...text);
@@ -26,16 +25,25 @@ export function heading(title, ...buttons) {
   return { node: h("div.heading", h("div", name, line), actions), show };
 }
 
-/** Each column is `[title, cell of an item, classes]`. Those of the class `minor` go on a phone. */
+/** Each column is `[title, cell of an item, classes]`. On a phone, a long row becomes a block. */
 export function table(columns, items, keyOf = (item) => item.id) {
   const row = (item) =>
     h(
       "tr",
       { "data-key": keyOf(item) },
-      columns.map(([, cell, style]) => h("td", { class: style }, [cell(item)])),
+      columns.map(([title, cell, style]) =>
+        h("td", { class: style, "data-title": typeof title === "string" && title }, [cell(item)]),
+      ),
     );
   const titles = columns.map(([title, , style]) => h("th", { scope: "col", class: style }, title));
-  return h("div.sideways", h("table", h("thead", h("tr", titles)), h("tbody", items.map(row))));
+  return h(
+    "div.sideways",
+    h(
+      columns.length > 3 ? "table.wide" : "table",
+      h("thead", h("tr", titles)),
+      h("tbody", items.map(row)),
+    ),
+  );
 }
 
 /** Figures under their names. Pairs with no figure are left out. */
@@ -56,82 +64,11 @@ export function bar(done, total, label, tone = "running") {
 }
 
 /** Links along a list that is paged by a cursor in the address. */
-export function pager(section, query, next) {
-  const at = (cursor) => {
-    const changed = new URLSearchParams(query);
-    if (cursor) changed.set("cursor", cursor);
-    else changed.delete("cursor");
-    return `#/${section}?${changed}`;
-  };
+export function pager(next) {
+  const link = (text, cursor) => h("a.button", { href: addressWith({ cursor }) }, text);
   return h(
     "div.pager",
-    query.has("cursor") && h("a.button", { href: at(null) }, "First page"),
-    next && h("a.button", { href: at(next) }, "Next page"),
+    settings().has("cursor") && link("First page"),
+    next && link("Next page", next),
   );
-}
-
-export function toast(message) {
-  const dismiss = h("button.link", { onclick: () => node.remove() }, "Dismiss");
-  const node = h("div.toast", h("span", message), dismiss);
-  document.getElementById("toasts").replaceChildren(node);
-}
-
-/** A button that is busy until `run` ends, and tells why if that fails. */
-export function action(text, run, attributes = {}) {
-  async function onclick({ currentTarget: button }) {
-    if (button.ariaBusy) return;
-    button.ariaBusy = "true";
-    try {
-      await run();
-    } catch (error) {
-      toast(error.message);
-    } finally {
-      button.ariaBusy = null;
-    }
-  }
-  return h("button", { type: "button", onclick, ...attributes }, text);
-}
-
-function ask(text, question) {
-  return new Promise((resolve) => {
-    const onclose = () => {
-      dialog.remove();
-      resolve(dialog.returnValue === "yes");
-    };
-    const answer = (value) => () => dialog.close(value);
-    const dialog = h(
-      "dialog",
-      { onclose, "aria-label": text },
-      h("p", question),
-      h(
-        "div.actions",
-        h("button", { onclick: answer("no") }, "Keep it"),
-        h("button.primary.danger", { onclick: answer("yes") }, `Yes, ${text.toLowerCase()}`),
-      ),
-    );
-    document.body.append(dialog);
-    dialog.showModal();
-  });
-}
-
-/** An action that cannot be undone, and so asks first. */
-export const finalAction = (text, question, run) =>
-  action(text, async () => (await ask(text, question)) && run(), { class: "danger" });
-
-// How the service ends a refusal that `force` overrides.
-const FORCE_OFFERED = /[^.]*\?force=true.*/;
-
-/** Deletes `path`, and goes to its list. If unfinished jobs need it, it asks once more. */
-export function deleteAction(question, path) {
-  return finalAction("Delete", question, async () => {
-    try {
-      await remove(path);
-    } catch (problem) {
-      if (problem.status !== 409 || !FORCE_OFFERED.test(problem.message)) throw problem;
-      const why = problem.message.replace(FORCE_OFFERED, "");
-      if (!(await ask("Delete it anyway", `${why} If you delete it, they fail.`))) return;
-      await remove(`${path}?force=true`);
-    }
-    go(`/${path.split("/")[0]}`);
-  });
 }

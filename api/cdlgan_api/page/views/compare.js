@@ -1,5 +1,6 @@
 // Jobs and studies on one chart. The address lists them, so it can be shared.
 
+import { addressWith, go } from "../address.js";
 import { get, unlessMissing } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { jobTitle } from "../format.js";
@@ -32,17 +33,14 @@ export function compare({ query, watch, signal }) {
     return item;
   }
 
+  const without = (id) => go(addressWith({ of: ids.filter((other) => other !== id).join() }));
   const member = (id, item) =>
     h(
       "span.chip",
       item
         ? h("a", { href: `#/${pathOf(id)}` }, isStudy(id) ? (item.name ?? id) : id)
         : `${id} (deleted)`,
-      h(
-        "a.remove",
-        { href: chosen.address(ids.filter((other) => other !== id)), "aria-label": `Remove ${id}` },
-        "×",
-      ),
+      h("button.link.remove", { onclick: () => without(id), "aria-label": `Remove ${id}` }, "×"),
     );
 
   watch(async () => {
@@ -99,6 +97,7 @@ function differenceTable(jobs) {
   const columns = jobs.map(({ id }, index) => [
     id.slice(4, 10),
     (path) => specs[index].get(path) ?? "–",
+    "text",
   ]);
-  return table([["Field", (path) => path], ...columns], differing, (path) => path);
+  return table([["Field", (path) => path, "name"], ...columns], differing, (path) => path);
 }

@@ -3,6 +3,7 @@
 import { get } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { count, counted } from "../format.js";
+import { deleteAction } from "../parts/actions.js";
 import { download, downloadPath } from "../parts/downloads.js";
 import { picture } from "../parts/picture.js";
 import * as ui from "../parts/widgets.js";
@@ -12,33 +13,30 @@ const MOST_CLASSES = 200;
 export function dataset(page) {
   const top = ui.heading(page.id);
   const body = h("div.stack");
-  let isSettled = false;
 
   page.watch(async () => {
-    if (isSettled) return;
     let dataset;
     try {
       dataset = await get(`datasets/${page.id}`);
     } catch (problem) {
       if (problem.status !== 404) throw problem;
       // After a failed import, this gives the cause.
-      isSettled = true;
+      if (page.signal.aborted) return;
       top.show(page.id, null, h("a.button", { href: "#/datasets" }, "Add a dataset"));
       return redraw(body, ui.notice("error", problem.message));
     }
     const job = dataset.status === "importing" && (await get(`jobs/${dataset.job}`));
     if (page.signal.aborted) return;
-    isSettled = dataset.status === "ready";
     top.show(dataset.name, origin(dataset), buttons(dataset, page));
     redraw(
       body,
-      isSettled
+      dataset.status === "ready"
         ? contents(dataset)
         : job
           ? importing(job)
           : ui.notice("plain", "This dataset is built in. It is stored when a job first uses it."),
     );
-  }, 1);
+  }, 2);
 
   return h("div.view", top.node, body);
 }
@@ -59,7 +57,7 @@ function buttons(dataset, page) {
     page.mayWrite && h("a.button.primary", { href: `#/new/jobs?dataset=${name}` }, "Train on it"),
     status === "ready" &&
       page.mayChange(dataset) &&
-      ui.deleteAction(`Delete the dataset ${name}?`, `datasets/${name}`),
+      deleteAction(`Delete the dataset ${name}?`, `datasets/${name}`),
   ];
 }
 

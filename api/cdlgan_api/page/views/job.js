@@ -3,6 +3,7 @@
 import { get, getAll, post } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { bytes, count, duration, figure, jobTitle } from "../format.js";
+import { action, deleteAction, finalAction } from "../parts/actions.js";
 import { chosen } from "../parts/chosen.js";
 import { describeBasis } from "../parts/curves.js";
 import { artifactPath, download, downloadAll, downloadPath } from "../parts/downloads.js";
@@ -20,7 +21,7 @@ export function job(page) {
   const [lines, specTitle] = [log(id), h("summary")];
   const stages = h("div", { hidden: true });
   const node = h("div.view", top.node, state, stages);
-  let [job, run, uses, seen] = [];
+  let [job, run, uses, seen, best] = [];
 
   function layOut() {
     if (job.kind === "train") [run, uses] = [training(id, page.signal), modelUses(page, refresh)];
@@ -35,11 +36,15 @@ export function job(page) {
 
   const refresh = page.watch(async () => {
     const before = job;
-    job = await get(`jobs/${id}`);
+    const fresh = await get(`jobs/${id}`);
+    const step = fresh.result?.best_step;
+    if (step && step !== best?.step)
+      [best] = (await get(`jobs/${id}/metrics`, { cursor: step - 1, limit: 1 })).items;
     if (page.signal.aborted) return;
+    job = fresh;
     if (!before) layOut();
     top.show(jobTitle(job), origin(job), buttons(job, page, refresh));
-    redraw(state, remarks(job), progress(job));
+    redraw(state, remarks(job), progress(job, best));
     redraw(specTitle, job.provisional ? "Spec (provisional until a worker takes it)" : "Spec");
     redraw(spec, JSON.stringify(job.spec, null, 2));
     if (job.status !== before?.status) refreshOutputs();
@@ -82,23 +87,29 @@ function origin(job) {
 
 function buttons(job, page, refresh) {
   const { id, status, kind } = job;
+  const named = `${jobTitle(job)} (${id})`;
+  // Resumed as it is, it would diverge again.
+  const hasDiverged = kind === "train" && job.error?.includes("Training diverged");
   const order = (verb) => () => post(`jobs/${id}/${verb}`).then(refresh);
   const isStopped = status === "paused" || status === "failed" || job.pause_requested;
   const mayPause = kind === "train" && (isStopped || UNFINISHED.includes(status));
   const controls = [
     mayPause &&
-      ui.action(isStopped ? "Resume" : "Pause", order(isStopped ? "resume" : "pause"), {
-        class: "primary",
+      action(isStopped ? "Resume" : "Pause", order(isStopped ? "resume" : "pause"), {
+        class: !hasDiverged && "primary",
       }),
     UNFINISHED.includes(status)
-      ? ui.finalAction(
+      ? finalAction(
           "Cancel",
-          "End this job for good? What it has made so far stays.",
+          `End ${named} for good? What it has made so far stays.`,
           order("cancel"),
         )
-      : ui.deleteAction("Delete this job, with its model, samples and log?", `jobs/${id}`),
+      : deleteAction(`Delete ${named}, with its files and log?`, `jobs/${id}`),
   ];
   return [
+    hasDiverged &&
+      page.mayWrite &&
+      h("a.button.primary", { href: `#/new/jobs?like=${id}&rates=lower` }, "Copy with lower rates"),
     kind === "train" && h("a.button", { href: chosen.with(id) }, "Compare"),
     kind !== "import" && page.mayWrite && h("a.button", { href: `#/new/jobs?like=${id}` }, "Copy"),
     page.mayChange(job) && controls,
@@ -113,7 +124,7 @@ function remarks({ error, waiting, warnings }) {
   ];
 }
 
-function progress({ kind, status, progress, result, attempt, spec }) {
+function progress({ kind, status, progress, result, attempt, spec }, best) {
   const { step, total, activity, images_per_second, eta_seconds } = progress;
   const isRunning = status === "running";
   return h(
@@ -133,8 +144,7 @@ function progress({ kind, status, progress, result, attempt, spec }) {
           activity &&
           `${activity.activity} ${count((100 * activity.done) / (activity.total || 1))}%`,
       ],
-      ...Object.entries(result?.scores ?? {}).map(([name, value]) => [name, figure(value)]),
-      ["Best step", result?.best_step && count(result.best_step)],
+      ...scoreFacts(result, best),
       ["Training time", result?.train_seconds && duration(result.train_seconds)],
       ["Device", result?.device],
       ["Attempt", attempt > 1 && attempt],
@@ -142,6 +152,18 @@ function progress({ kind, status, progress, result, attempt, spec }) {
     (total > 0 || isRunning) && ui.bar(step, total, "Progress", status),
     result?.score_report && h("p.help", describeBasis(result.score_report, spec)),
   );
+}
+
+/** Each score stands with the step that it is from. `best` is the metrics of the best step. */
+function scoreFacts(result, best) {
+  const at = (value, step) => [figure(value), step && h("small", ` at step ${count(step)}`)];
+  const scores = Object.entries(result?.scores ?? {});
+  const [first] = scores[0] ?? [];
+  const wasBetter = best && best.step === result?.best_step && best.step !== result.step;
+  return [
+    ...scores.map(([name, value]) => [name, at(value, result.step)]),
+    [`Best ${first}`, Boolean(first && wasBetter) && at(best.values[first], best.step)],
+  ];
 }
 
 function earlierStages({ id, spec, result, stages }, artifacts) {
@@ -168,7 +190,7 @@ function fileList({ id, kind, spec, created_at }, artifacts) {
   const role = ({ role, best }) => (best ? ui.badge("succeeded", "best") : role);
   const columns = [
     ["File", ({ name }) => downloadPath(name, name, artifactPath(id, name)), "file"],
-    ["Role", role, "minor"],
+    ["Role", role],
     ["Size", ({ size }) => bytes(size), "number"],
   ];
   // Grids have the slider.

@@ -1,47 +1,54 @@
 // The list of jobs, a page at a time.
 
-import { get, withQuery } from "../api.js";
+import { changeSettings, settings } from "../address.js";
+import { get } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { choiceColumn, compareButton } from "../parts/chosen.js";
-import { field, select, text, valuesOf } from "../parts/forms.js";
+import { field, select, text, TYPING_PAUSE_MS } from "../parts/forms.js";
 import { JOB_COLUMNS } from "../parts/job-table.js";
-import { empty, go, heading, notice, pager, table } from "../parts/widgets.js";
+import { empty, heading, notice, pager, table } from "../parts/widgets.js";
 
 const STATUSES = ["queued", "running", "paused", "succeeded", "failed", "cancelled"];
 const KINDS = ["train", "sample", "evaluate", "export", "import"];
 const COLUMNS = [choiceColumn(({ kind }) => kind === "train"), ...Object.values(JOB_COLUMNS)];
 
-export function jobs({ query, watch, mayWrite }) {
+export function jobs({ query, watch, signal, mayWrite }) {
   const asked = Object.fromEntries(query);
-  const filter = (label, control) =>
-    field(label, Object.assign(control, { id: `filter-${control.name}` }));
   const choice = (name, values) => select(name, [["", "All"], ...values], asked[name]);
   const typed = (name) =>
     text(name, { type: "search", value: asked[name], placeholder: "Exact name" });
-  const apply = (event) => {
-    event.preventDefault();
-    go(withQuery("/jobs", valuesOf(filters)));
+  let timer;
+  const apply = () => {
+    changeSettings({ ...Object.fromEntries(new FormData(filters)), cursor: null });
+    refresh();
+  };
+  const oninput = ({ target }) => {
+    clearTimeout(timer);
+    if (target.options) apply();
+    else timer = setTimeout(() => signal.aborted || apply(), TYPING_PAUSE_MS);
   };
   const filters = h(
     "form.filters",
-    { role: "search", onchange: apply, onsubmit: apply },
-    filter("Status", choice("status", STATUSES)),
-    filter("Kind", choice("kind", KINDS)),
-    filter("Dataset", typed("dataset")),
-    filter("Owner", typed("owner")),
-    asked.study && filter("Study", typed("study")),
-    asked.parent && filter("Made from", typed("parent")),
+    { role: "search", oninput, onsubmit: (event) => event.preventDefault() },
+    field("Status", choice("status", STATUSES)),
+    field("Kind", choice("kind", KINDS)),
+    field("Dataset", typed("dataset")),
+    field("Owner", typed("owner")),
+    asked.study && field("Study", typed("study")),
+    asked.parent && field("Made from", typed("parent")),
   );
   const list = h("div");
 
-  watch(async () => {
+  const refresh = watch(async () => {
+    const query = settings();
     try {
-      const { items, next } = await get("jobs", asked);
+      const { items, next } = await get("jobs", Object.fromEntries(query));
+      if (`${query}` !== `${settings()}`) return;
       const nothing = query.size ? empty("No job matches.") : welcome(mayWrite);
       redraw(
         list,
         h("div.card.flush", items.length ? table(COLUMNS, items) : nothing),
-        pager("jobs", query, next),
+        pager(next),
       );
     } catch (problem) {
       if (problem.status !== 422) throw problem;

@@ -3,9 +3,10 @@
 import { get, post } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { choiceColumn, compareButton } from "../parts/chosen.js";
+import { withDraft } from "../parts/drafts.js";
 import { specForm } from "../parts/forms.js";
 import { progressCell } from "../parts/job-table.js";
-import { badge, empty, go, heading, pager, table, time } from "../parts/widgets.js";
+import { badge, empty, heading, pager, table, time } from "../parts/widgets.js";
 
 const EXAMPLE = `name: Does CDL help?
 base:
@@ -32,9 +33,9 @@ const COLUMNS = [
     "name",
   ],
   ["Status", ({ status }) => badge(status)],
-  ["Runs over", ({ runs, status }) => progressCell(...runsOver(runs), status), "minor"],
-  ["Owner", ({ owner }) => owner, "minor"],
-  ["Sent", ({ created_at }) => time(created_at), "minor"],
+  ["Runs over", ({ runs, status }) => progressCell(...runsOver(runs), status)],
+  ["Owner", ({ owner }) => owner],
+  ["Sent", ({ created_at }) => time(created_at)],
 ];
 
 export function studies({ query, watch, mayWrite }) {
@@ -44,21 +45,17 @@ export function studies({ query, watch, mayWrite }) {
     const nothing = empty(
       "No studies yet. A study trains every combination of some settings, over several seeds.",
     );
-    redraw(
-      list,
-      h("div.card.flush", items.length ? table(COLUMNS, items) : nothing),
-      pager("studies", query, next),
-    );
+    redraw(list, h("div.card.flush", items.length ? table(COLUMNS, items) : nothing), pager(next));
   }, 3);
   const add = mayWrite && h("a.button.primary", { href: "#/new/studies" }, "New study");
   return h("div.view", heading("Studies", compareButton(), add).node, list);
 }
 
 export function newStudy() {
-  const start = async (spec) => go(`/studies/${(await post("studies", spec)).id}`);
+  const start = async (spec, { go }) => go(`/studies/${(await post("studies", spec)).id}`);
   return h(
     "div.view.medium",
     heading("New study").node,
-    h("section.card", specForm("Start the study", start, EXAMPLE)),
+    h("section.card", withDraft("study", specForm("Start the study", start, EXAMPLE))),
   );
 }

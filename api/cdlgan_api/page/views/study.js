@@ -1,8 +1,10 @@
 // One study: its chart, its table and its runs.
 
+import { settings, toggleSetting } from "../address.js";
 import { get, post } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { count, duration, figure } from "../format.js";
+import { deleteAction, finalAction } from "../parts/actions.js";
 import { chosen } from "../parts/chosen.js";
 import { cellsOf, comparison, FIRST_CELLS } from "../parts/comparison.js";
 import { download, downloadPath } from "../parts/downloads.js";
@@ -29,7 +31,7 @@ const RUN_COLUMNS = [
     "name",
   ],
   ["Status", (run) => (run.status ? jobBadge(run) : ui.badge("cancelled", "deleted"))],
-  ["Progress", ({ step, steps, status }) => progressCell(step, steps, status), "minor"],
+  ["Progress", ({ step, steps, status }) => progressCell(step, steps, status)],
   ["Score", ({ scores, scored_with }) => scoreCell(scores, scored_with), "number"],
 ];
 
@@ -38,12 +40,13 @@ export function study(page) {
   const top = ui.heading(id);
   const curves = comparison(page.signal);
   const [results, runs, saving, spec] = [h("div"), h("div"), h("div.actions"), h("pre")];
-  let charted;
+  let first;
+  const isCharted = (name) => first.has(name) !== settings().getAll("cell").includes(name);
 
   const refresh = page.watch(async () => {
     const study = await get(`studies/${id}`);
     if (page.signal.aborted) return;
-    charted ??= new Set(study.table.rows.slice(0, FIRST_CELLS).map(({ name }) => name));
+    first ??= new Set(study.table.rows.slice(0, FIRST_CELLS).map(({ name }) => name));
     const [over, total] = runsOver(study.runs);
     const line = [
       ui.badge(study.status),
@@ -63,17 +66,17 @@ export function study(page) {
       total > MOST_RUNS && h("a", { href: `#/jobs?study=${id}` }, "All runs"),
     );
     redraw(spec, JSON.stringify(study.spec, null, 2));
-    await curves.show(cellsOf(study).filter(({ label }) => charted.has(label)));
+    await curves.show(cellsOf(study).filter(({ label }) => isCharted(label)));
   }, 3);
 
   const tick = ({ name }) => {
-    const onchange = ({ target }) => {
-      charted[target.checked ? "add" : "delete"](name);
+    const onchange = () => {
+      toggleSetting("cell", name);
       refresh();
     };
     return h("input", {
       type: "checkbox",
-      checked: charted.has(name),
+      checked: isCharted(name),
       "aria-label": `Chart ${name}`,
       onchange,
     });
@@ -93,10 +96,10 @@ export function study(page) {
 function buttons(study, page, refresh) {
   const path = `studies/${study.id}`;
   const ending = UNFINISHED.includes(study.status)
-    ? ui.finalAction("Cancel", "End all unfinished runs for good?", () =>
+    ? finalAction("Cancel", `End the unfinished runs of ${study.name ?? study.id} for good?`, () =>
         post(`${path}/cancel`).then(refresh),
       )
-    : ui.deleteAction("Delete this study, with all its jobs and their files?", path);
+    : deleteAction(`Delete ${study.name ?? study.id}, with all its jobs and their files?`, path);
   return [
     h("a.button", { href: chosen.with(study.id) }, "Compare"),
     page.mayChange(study) && ending,
@@ -125,7 +128,7 @@ function resultColumns({ table: { scores }, jobs }) {
   return [
     ["Cell", cell, "name"],
     ...scores.map((name) => [name, (row) => spread(row.scores[name]), "number"]),
-    ["Training time", ({ train_seconds }) => duration(train_seconds.mean), "number minor"],
+    ["Training time", ({ train_seconds }) => duration(train_seconds.mean), "number"],
     ["Runs", outcomes, "number"],
   ];
 }

@@ -1,34 +1,48 @@
 // The short form that starts a training job, and the whole spec behind it.
 
+import { changeSettings, go } from "../address.js";
 import { dryRun, get, getAll, getDescription, post } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { counted, duration } from "../format.js";
+import { setDraft, withDraft } from "../parts/drafts.js";
 import * as forms from "../parts/forms.js";
-import { go, heading } from "../parts/widgets.js";
+import { heading, notice } from "../parts/widgets.js";
 
 const { field, number, select } = forms;
 const NO_SCORE = "none";
-const TYPING_PAUSE_MS = 250;
+const RATE_DIVISOR = 4;
 
-const start = async (request) => go(`/jobs/${(await post("jobs", request)).id}`);
+const start = async (request, { go }) => go(`/jobs/${(await post("jobs", request)).id}`);
+const written = (request) => JSON.stringify(request, null, 2);
 
 export function train({ query, watch }) {
   const holder = h("section.card");
-  const edit = (request) => {
-    holder.replaceChildren(forms.specForm("Start", start, JSON.stringify(request, null, 2)));
-    holder.querySelector("textarea").focus();
-  };
+  const edit = (draft, request) =>
+    holder.append(withDraft(draft, forms.specForm("Start", start, written(request))));
+  let short;
+
+  async function copy(id, isLowered) {
+    const { request, spec } = await get(`jobs/${encodeURIComponent(id)}`);
+    if (isLowered && spec.optimizer) {
+      const [g_lr, d_lr] = [spec.optimizer.g_lr, spec.optimizer.d_lr].map(
+        (rate) => rate / RATE_DIVISOR,
+      );
+      request.optimizer = { ...request.optimizer, g_lr, d_lr };
+      holder.append(notice("plain", `Both learning rates are divided by ${RATE_DIVISOR}.`));
+    }
+    // The copy has spent none of its time.
+    edit(`${query}`, { ...request, spent_seconds: undefined });
+  }
 
   watch(async () => {
+    if (short) return short.show(await getAll("datasets"));
     if (holder.firstChild) return;
-    if (query.has("like")) {
-      const { request } = await get(`jobs/${encodeURIComponent(query.get("like"))}`);
-      // The copy has spent none of its time.
-      return edit({ ...request, spent_seconds: undefined });
-    }
+    if (query.has("like")) return copy(query.get("like"), query.has("rates"));
+    if (query.has("as")) return edit("spec", { kind: "train", dataset: "digits" });
     const [datasets, { components }] = await Promise.all([getAll("datasets"), getDescription()]);
-    holder.append(shortForm(datasets, query.get("dataset"), components.schemas, edit));
-  }, 30);
+    short = shortForm(datasets, query.get("dataset"), components.schemas);
+    holder.append(short.node);
+  }, 2);
 
   return h("div.view.medium", heading("Train a model").node, holder);
 }
@@ -48,7 +62,8 @@ function requestOf(values) {
 
 function describeDataset({ status, images, resolution, classes }) {
   if (status === "available") return "Stored on first use.";
-  if (status === "importing") return "The job waits for its import, and the sizes are settled then.";
+  if (status === "importing")
+    return "The job waits for its import, and the sizes are settled then.";
   return `${counted(images, "image")} at ${resolution} px, ${counted(classes.length, "class", "classes")}.`;
 }
 
@@ -61,10 +76,13 @@ function describeSpec({ method, model, steps, max_seconds, evaluation }) {
   return `This trains ${method}, ${model.backbone}${width}, for ${limits.filter(Boolean).join(" or ")}, ${scoring}.`;
 }
 
-function shortForm(datasets, wanted, schemas, edit) {
-  const [spec, model, resources, evaluation] = ["TrainSpec", "ModelSpec", "Resources", "Evaluation"].map(
-    (name) => schemas[name].properties,
-  );
+function shortForm(datasets, wanted, schemas) {
+  const [spec, model, resources, evaluation] = [
+    "TrainSpec",
+    "ModelSpec",
+    "Resources",
+    "Evaluation",
+  ].map((name) => schemas[name].properties);
   const label = ({ name, status }) => [name, status === "available" ? `${name} (built in)` : name];
   const dataset = select("dataset", datasets.map(label), wanted);
   const byClass = field(
@@ -73,11 +91,12 @@ function shortForm(datasets, wanted, schemas, edit) {
     "Clearer pictures, and samples by class name.",
   );
   const [about, summary] = [h("span"), h("p.help", { role: "status" })];
-  let [latest, timer] = [];
+  let [latest, timer, described] = [];
 
   /** What is left empty shows the value that the service would give it. */
   async function showDryRun() {
-    const asked = (latest = dryRun(requestOf(forms.valuesOf(node))));
+    const ask = async () => dryRun(requestOf(forms.valuesOf(node)));
+    const asked = (latest = ask());
     const answer = await asked.catch((problem) => ({ problem }));
     if (asked !== latest) return;
     forms.showErrors(node, answer.problem);
@@ -90,17 +109,25 @@ function shortForm(datasets, wanted, schemas, edit) {
     }
   }
 
+  const chosen = () => datasets.find(({ name }) => name === dataset.value);
+
   function refresh() {
-    const chosen = datasets.find(({ name }) => name === dataset.value);
-    byClass.hidden = chosen.status === "ready" && chosen.classes.length < 2;
-    redraw(about, describeDataset(chosen));
+    described = JSON.stringify(chosen());
+    byClass.hidden = chosen()?.status === "ready" && chosen().classes.length < 2;
+    redraw(about, chosen() && describeDataset(chosen()));
     latest = clearTimeout(timer);
-    timer = setTimeout(showDryRun, TYPING_PAUSE_MS);
+    timer = setTimeout(showDryRun, forms.TYPING_PAUSE_MS);
+  }
+
+  function show(given) {
+    datasets = given;
+    forms.offer(dataset, datasets.map(label));
+    if (JSON.stringify(chosen()) !== described) refresh();
   }
 
   const node = forms.form(
     "Start training",
-    (values) => start(requestOf(values)),
+    (values, turn) => start(requestOf(values), turn),
     h(
       "div.fields.pairs",
       field("Dataset", dataset, about),
@@ -133,9 +160,22 @@ function shortForm(datasets, wanted, schemas, edit) {
     ),
     summary,
   );
-  const onclick = () => edit(requestOf(forms.valuesOf(node)));
+  function onclick() {
+    try {
+      setDraft("spec", { textarea: written(requestOf(forms.valuesOf(node))) });
+      go("/new/jobs?as=spec");
+    } catch (problem) {
+      forms.showErrors(node, problem);
+    }
+  }
   node.querySelector(".actions").append(h("button", { type: "button", onclick }, "Edit as a spec"));
-  node.oninput = refresh;
+  withDraft("train", node);
+  // A link that names a dataset outranks the draft.
+  if (wanted) forms.choose(dataset, wanted);
+  node.oninput = () => {
+    changeSettings({ dataset: dataset.value });
+    refresh();
+  };
   refresh();
-  return node;
+  return { node, show };
 }

@@ -23,7 +23,8 @@ const COLUMNS = [
   ["Hardware", hardware, "text"],
   [
     "Plug-ins",
-    ({ plugins }) => Object.entries(plugins).map(([name, from]) => h("div", name, h("small", from))),
+    ({ plugins }) =>
+      Object.entries(plugins).map(([name, from]) => h("div", name, h("small", from))),
     "text",
   ],
   [
@@ -31,7 +32,7 @@ const COLUMNS = [
     ({ leases }) =>
       leases.map(({ job_id, device }) => h("div", jobLink(job_id), h("small", `on ${device}`))),
   ],
-  ["Started", ({ started_at }) => time(started_at), "minor"],
+  ["Started", ({ started_at }) => time(started_at)],
 ];
 
 export function workers({ watch }) {
