@@ -28,8 +28,8 @@ from cdlgan.formats.files import file_sha256
 from cdlgan.specs import resolve
 from cdlgan_cli.client import Client
 from cdlgan_store.db.database import Database
-from cdlgan_store.db.tables import Artifact, Base, Dataset, Job, Lease, MetricPoint
-from cdlgan_store.jobs import lifecycle
+from cdlgan_store.db.tables import Artifact, Base, Dataset, Job, Lease, MetricPoint, Tag
+from cdlgan_store.jobs import lifecycle, search
 from cdlgan_store.jobs.outcomes import Outcome
 from cdlgan_store.scheduling import fleet
 from cdlgan_store.scheduling.placement import Offer
@@ -57,6 +57,18 @@ def history(start: Start) -> Rows:
         "list by owner and status": "/v1/jobs?limit=10&owner=key-0&status=succeeded",
         "list by owner and status, none found": "/v1/jobs?owner=key-0&status=failed",
         "list by dataset and kind, none found": "/v1/jobs?dataset=digits&kind=sample",
+        "search, a common word": "/v1/jobs?limit=50&search=digits",
+        "search, a word of one job in ten": "/v1/jobs?limit=10&search=warm",
+        "search, a rare word": "/v1/jobs?search=zebra",
+        "search, an absent word": "/v1/jobs?search=giraffe",
+        "search, an absent word of two letters": "/v1/jobs?search=qx",
+        "search, the start of an id": "/v1/jobs?search=job-abcdef",
+        "a job by its name": "/v1/jobs?called=zebra",
+        "list by tag": "/v1/jobs?limit=10&tag=paper",
+        "list by method, none found": "/v1/jobs?method=cfd",
+        "list by date": "/v1/jobs?until=1970-01-01T00:00:50",
+        "list by score": "/v1/jobs?limit=50&kind=train&sort=score",
+        "search by score, a common word": "/v1/jobs?limit=50&search=digits&sort=score",
         "metrics, 200 points": "/v1/jobs/job-50/metrics?points=200",
     }
     for label, path in calls.items():
@@ -263,8 +275,18 @@ def _fill(database: Database, jobs: int, points: int) -> None:
             "status": case((n % 50 == 1, "queued"), (n % 10 == 3, "failed"), else_="succeeded"),
             "progress": json({"step": 20, "total": 20}),
             "warnings": json([]),
+            "name": case((n == 7, "zebra"), (n % 10 == 0, named("warm start ", n))),
+            "method": literal("cdl"),
+            "score_kind": named("fid-", n % 3),
+            "merit": -(n * 7919 % 1000),
+            "created_at": n,
         },
     )
+    with database.engine.begin() as connection:
+        rows = connection.execute(select(Job.number, Job.id, Job.name, Job.dataset)).all()
+        texts = [{"rowid": row[0], "content": search.content_of(*row[1:])} for row in rows]
+        connection.execute(insert(search.TEXTS), texts)
+        connection.execute(insert(Tag), [{"tag": "paper", "number": row[0]} for row in rows[::5]])
 
     def point(job: Any, ordinal: Any) -> dict[str, Any]:
         place = {"job_id": named("job-", job), "step": 10 * ordinal, "ordinal": ordinal}
@@ -275,8 +297,9 @@ def _fill(database: Database, jobs: int, points: int) -> None:
     fill(MetricPoint, points // 2, lambda n: point(51 + n % others, n // others))
     if not database.is_sqlite:
         # Autovacuum would have done this while the rows came in.
-        with database.engine.begin() as connection:
-            connection.execute(text("ANALYZE"))
+        with database.engine.connect() as connection:
+            connection.execution_options(isolation_level="AUTOCOMMIT")
+            connection.execute(text("VACUUM ANALYZE"))
 
 
 PARTS = {part.__name__: part for part in (history, submissions, transfer, streams)}

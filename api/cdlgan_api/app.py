@@ -12,7 +12,17 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cdlgan_api import openapi, problems, reconciler
 from cdlgan_api.dependencies import authenticate, check_query
-from cdlgan_api.routes import datasets, jobs, keys, monitoring, outputs, pages, sign_in, studies
+from cdlgan_api.routes import (
+    datasets,
+    jobs,
+    keys,
+    monitoring,
+    outputs,
+    pages,
+    sign_in,
+    studies,
+    usage,
+)
 from cdlgan_api.streams import EventStreams
 from cdlgan_store.keys import digest, first_admin_token
 from cdlgan_store.settings import Settings
@@ -54,7 +64,7 @@ def create_app(store: Store, sign_in_code: str | None = None) -> FastAPI:
     app.state.store = store
     app.state.streams = EventStreams(store.database)
     app.state.first_admin_sha256 = digest(first_admin_token(store.settings))
-    for routes in (jobs, outputs, studies, datasets, keys, monitoring):
+    for routes in (jobs, outputs, studies, datasets, keys, usage, monitoring):
         app.include_router(
             routes.router,
             prefix="/v1",

@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from cdlgan.formats.dataset import Skipped
 from cdlgan.specs import resolve
 from cdlgan.specs.names import BUILT_IN_DATASETS
-from cdlgan.specs.study import StudySpec
 from cdlgan_api import problems, schemas, study_results
+from cdlgan_store.jobs.labels import StudyRequest
 from cdlgan_store.jobs.states import Status
 
 _JOB_ID = "job-0123456789ab"
@@ -24,13 +24,14 @@ JOB_SPECS: dict[str, Any] = {
     "Evaluate": {"kind": "evaluate", "job": _JOB_ID, "extractor": "classifier"},
     "Export": {"kind": "export", "job": _JOB_ID, "format": "onnx"},
 }
+LABELS = {"name": "baseline", "tags": ["paper"], "notes": "For the second figure."}
 _STUDY_SPEC = {
     "name": "Does CDL help?",
     "base": {"dataset": "digits", "steps": 500, "evaluation": _SCORED},
     "vary": {"method": ["plain", "cdl"]},
     "seeds": [0, 1],
 }
-STUDY_SPEC = StudySpec.model_validate(_STUDY_SPEC)
+STUDY_SPEC = StudyRequest.model_validate(_STUDY_SPEC)
 STUDY_SPECS: dict[str, Any] = {"Two methods": _STUDY_SPEC}
 
 _CELLS: list[dict[str, Any]] = [
@@ -76,9 +77,24 @@ _SPEC = resolve(JOB_SPECS["Train"], BUILT_IN_DATASETS["digits"]).model_dump(mode
 _KEY = schemas.Key(name="dashboard", role="read", created_at=_TIME)
 _MEND = "There is no dataset 'digts'. Did you mean 'digits'?"
 
+_BASIS = STUDY.table.rows[0].scored_with[0]
+_CURVE = schemas.RunCurve(id=_JOB_ID, seed=0, outcome="succeeded", points=[(250, 14), (500, 10)])
+_PRUNED = schemas.PrunedJob(
+    id=_JOB_ID, title="baseline", owner="admin", files=["samples.npz"], freed_bytes=4_000_000
+)
+
 REPLIES: list[BaseModel] = [
     schemas.Job(
         id=_JOB_ID,
+        title="digits, cdl, steps=500",
+        score=schemas.Score(
+            name="fd_classifier",
+            value=14,
+            step=250,
+            higher_is_better=False,
+            kind="fd_classifier-0123456789ab",
+            scored_with=_BASIS,
+        ),
         kind="train",
         status=Status.RUNNING,
         request=JOB_SPECS["Train"],
@@ -101,6 +117,30 @@ REPLIES: list[BaseModel] = [
         finished_at=None,
     ),
     schemas.DryRun(spec=_SPEC),
+    schemas.Dependents(unfinished=0, jobs=[], trained=3),
+    schemas.Pruning(dry_run=True, files=1, freed_bytes=4_000_000, jobs=[_PRUNED]),
+    schemas.Usage(
+        owner="ann",
+        device_hours=120,
+        recent_device_hours=14,
+        devices=2,
+        job_bytes=4_000_000,
+        dataset_bytes=1_000_000,
+        stored_bytes=5_000_000,
+        max_priority=0,
+        max_devices=8,
+        max_bytes=None,
+    ),
+    schemas.Curves(
+        score="fd_classifier",
+        scores=["fd_classifier"],
+        panels=[
+            schemas.Panel(
+                scored_with=_BASIS,
+                cells=[schemas.CellCurves(name="method=cdl", mean=_CURVE.points, runs=[_CURVE])],
+            )
+        ],
+    ),
     _SUMMARY,
     STUDY,
     STUDY.table,

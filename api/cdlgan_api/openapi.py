@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from cdlgan.specs import BACKBONES, EXTRACTORS, METHODS, Options, resolve
+from cdlgan.specs.resolver import KINDS
 from cdlgan_api import examples, problems
 
 DESCRIPTION = (
@@ -24,6 +25,7 @@ TAGS = [
         "studies": "Matrices of training jobs, with their tables.",
         "datasets": "Pictures to train on.",
         "keys": "Who may do what.",
+        "usage": "What owners use, their caps, and making room.",
         "monitoring": "Workers, gauges and health.",
     }.items()
 ]
@@ -124,6 +126,8 @@ def _body_schemas() -> dict[str, Schema]:
         field["x-parts"] = {part: references[of, "validation"] for part, of in by_part.items()}
         field["anyOf"] = [references[of, "validation"] for of in dict.fromkeys(by_part.values())]
     _loosen_to_requests(schemas)
+    for kind in KINDS.values():
+        schemas[kind.__name__]["properties"] |= schemas["Labels"]["properties"]
     return schemas
 
 

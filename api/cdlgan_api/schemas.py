@@ -54,11 +54,59 @@ class Progress(Reply):
     """Work other than steps that is under way, such as scoring."""
 
 
+class ScoreBasis(Reply):
+    """What scores were taken with. They compare only if all of it but the name is the same."""
+
+    reference: str
+    """The name of the dataset that the samples were compared with."""
+    reference_sha256: str
+    """What that name held."""
+    extractor: str
+    """The network that gave the features."""
+    extractor_sha256: str | None
+    """Of its weights, if it has any."""
+    samples: int
+    """How many samples were scored."""
+    reference_samples: int
+    """How many real images they were compared with."""
+
+
+class Score(Reply):
+    """A job's first score: the newest while it runs, and then that of its default model."""
+
+    name: str
+    """Such as `fid`."""
+    value: float
+    """The score."""
+    step: int | None
+    """That of the model which was scored."""
+    higher_is_better: bool
+    """Which way it ranks."""
+    kind: str
+    """Two scores compare only if this is the same."""
+    scored_with: ScoreBasis
+    """What it was taken with."""
+
+
 class Job(Reply):
     """A piece of work: training, sampling, scoring, an export or an import."""
 
     id: str
     """Names it in every route."""
+    title: str = ""
+    """Its `name` or, with none, what sets it apart."""
+    name: str | None = None
+    """What its owner calls it."""
+    tags: list[str] = []
+    """Its owner's."""
+    notes: str | None = None
+    """Its owner's."""
+    score: Score | None = None
+    """Null until it has been scored."""
+    thumbnail: str | None = None
+    """The path of a small picture of its newest samples, which needs a key like any other."""
+    stored_bytes: int = 0
+    """The size of its files."""
     kind: str
     """`train`, `sample`, `evaluate`, `export` or `import`."""
     status: Status
@@ -79,6 +127,8 @@ class Job(Reply):
     """How far it has come."""
     waiting: str | None = None
     """Why a queued job is not running."""
+    place: int | None = None
+    """A queued job's place, from 1, if owners take turns. It can rise as well as fall."""
     pause_requested: bool
     """It is taking its checkpoint, and will then be paused."""
     error: str | None
@@ -102,23 +152,6 @@ class DryRun(Reply):
 
     spec: dict[str, Any]
     """With every value filled in, for the workers that are live now."""
-
-
-class ScoreBasis(Reply):
-    """What scores were taken with. They compare only if all of it but the name is the same."""
-
-    reference: str
-    """The name of the dataset that the samples were compared with."""
-    reference_sha256: str
-    """What that name held."""
-    extractor: str
-    """The network that gave the features."""
-    extractor_sha256: str | None
-    """Of its weights, if it has any."""
-    samples: int
-    """How many samples were scored."""
-    reference_samples: int
-    """How many real images they were compared with."""
 
 
 class Run(Reply):
@@ -188,7 +221,7 @@ class Row(Reply):
     values: dict[str, Any]
     """Of the fields that vary."""
     scores: dict[str, Spread]
-    """The final scores, by name."""
+    """The final scores, by column."""
     scored_with: list[ScoreBasis] = []
     """What they were taken with. Several mean that the runs' scores do not compare."""
     train_seconds: Spread
@@ -197,13 +230,70 @@ class Row(Reply):
     """How its runs have fared."""
 
 
+class Column(Reply):
+    """Scores that compare with each other."""
+
+    name: str
+    """Its key in a row's `scores`: the score's name, and more if it was taken in several ways."""
+    score: str
+    """Its key in a run's `scores`."""
+    scored_with: ScoreBasis | None
+    """What all in it were taken with."""
+
+
 class Table(Reply):
     """A study's results so far."""
 
     scores: list[str]
-    """The names of the scores that any run has."""
+    """The name of each of `columns`."""
+    columns: list[Column] = []
+    """One for each score that any run has, and each way in which it was taken."""
     rows: list[Row]
     """One for each cell."""
+
+
+class RunCurve(Reply):
+    """One run's scores. If it was trained further, only those up to its cell's length."""
+
+    id: str
+    """The job's `id`."""
+    seed: int
+    """Which of the study's seeds it has."""
+    outcome: str
+    """As the table counts it."""
+    points: list[tuple[float, float]]
+    """Each is a step or a time, and the score."""
+
+
+class CellCurves(Reply):
+    """One cell's curves."""
+
+    name: str
+    """That of its row in the table."""
+    mean: list[tuple[float, float]]
+    """Over the runs that the table counts. It ends at the table's figure."""
+    runs: list[RunCurve]
+    """Those that have been scored."""
+
+
+class Panel(Reply):
+    """Curves that compare with each other."""
+
+    scored_with: ScoreBasis | None
+    """What they were taken with."""
+    cells: list[CellCurves]
+    """Those with a run that was scored in this way."""
+
+
+class Curves(Reply):
+    """What a study's plot shows."""
+
+    score: str
+    """The score's name."""
+    scores: list[str]
+    """All that could be asked for."""
+    panels: list[Panel]
+    """One for each way in which it was taken."""
 
 
 class StudySummary(Reply):
@@ -325,6 +415,19 @@ class Dataset(Reply):
     """Choices that the import made, and what it found."""
     created_at: datetime | None = None
     """When it was added."""
+    stored_bytes: int = 0
+    """The size of its files."""
+
+
+class Dependents(Reply):
+    """What deleting a dataset would touch. Models, samples and exports do not need it."""
+
+    unfinished: int
+    """Jobs that need it, and would fail. Deleting is refused for them, unless it is forced."""
+    jobs: list[Job]
+    """The oldest 20 of those."""
+    trained: int
+    """Finished training jobs that could not be trained further without it."""
 
 
 class Lease(Reply):
@@ -385,6 +488,59 @@ class NewKey(Key):
 
     token: str
     """Shown only this once."""
+
+
+class Usage(Reply):
+    """What an owner has used, and may use."""
+
+    owner: str
+    """The name of a key, which may have been revoked."""
+    device_hours: float
+    """In all, with running jobs and deleted ones. A GPU is a device, as are a worker's cores."""
+    recent_device_hours: float
+    """The same, halved each day. At equal priority, the owner with the least goes next."""
+    devices: int
+    """In use now."""
+    job_bytes: int
+    """The size of its jobs' files."""
+    dataset_bytes: int
+    """The size of its datasets."""
+    stored_bytes: int
+    """The sum of those two."""
+    max_priority: int | None
+    """Null if there is no cap, as with the next two."""
+    max_devices: int | None
+    """The most that it may use at once."""
+    max_bytes: int | None
+    """At this size its new jobs and uploads are refused, and its queued jobs wait."""
+
+
+class PrunedJob(Reply):
+    """A job that loses files."""
+
+    id: str
+    """The job's `id`."""
+    title: str
+    """The job's `title`."""
+    owner: str
+    """The name of the key that sent it."""
+    files: list[str]
+    """Their names."""
+    freed_bytes: int
+    """Their size."""
+
+
+class Pruning(Reply):
+    """What was removed or, in a dry run, would be."""
+
+    dry_run: bool
+    """Whether all is still there."""
+    files: int
+    """How many."""
+    freed_bytes: int
+    """Their size."""
+    jobs: list[PrunedJob]
+    """Oldest first."""
 
 
 class Readiness(Reply):

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from cdlgan.specs.study import written
-from cdlgan_api.schemas import Counts, Row, Run, ScoreBasis, Spread, Table
+from cdlgan_api.schemas import Column, Counts, Row, Run, ScoreBasis, Spread, Table
+from cdlgan_store.jobs.scores import basis_key
 
 _COUNTS = list(Counts.model_fields)
 # An underscore inside a word is no markup, and is common in names.
@@ -24,21 +25,44 @@ def spread(values: Sequence[float]) -> Spread:
     )
 
 
+def key_of(basis: ScoreBasis | None) -> str:
+    return basis_key(dict(basis or {}))
+
+
+def _score_columns(runs: Sequence[Run]) -> list[Column]:
+    """A score that was taken in several ways has a column for each, named by what differs."""
+    bases: dict[str, dict[str, ScoreBasis | None]] = {}
+    for run in runs:
+        for score in run.scores:
+            bases.setdefault(score, {}).setdefault(key_of(run.scored_with), run.scored_with)
+    found = []
+    for score, ways in bases.items():
+        references = Counter(basis and basis.reference for basis in ways.values())
+        for key, basis in ways.items():
+            label = basis.reference if basis and references[basis.reference] == 1 else key[:6]
+            name = score if len(ways) == 1 else f"{score} ({label})"
+            found.append(Column(name=name, score=score, scored_with=basis))
+    return found
+
+
 def table(cells: Iterable[dict[str, object]], runs: Sequence[Run]) -> Table:
     """`cells` have a `name`, a `variant` and `values`."""
-    scores = list(dict.fromkeys(name for run in runs for name in run.scores))
+    scores = _score_columns(runs)
+    run_keys = {run.id: key_of(run.scored_with) for run in runs}
+    column_keys = {column.name: key_of(column.scored_with) for column in scores}
     by_cell: dict[object, list[Run]] = {}
     for run in runs:
         by_cell.setdefault(run.cell, []).append(run)
+
+    def figure(column: Column, own: Sequence[Run]) -> Spread:
+        alike = (run for run in own if run_keys[run.id] == column_keys[column.name])
+        return spread([run.scores[column.score] for run in alike if column.score in run.scores])
 
     def row(cell: dict[str, object]) -> Row:
         own = by_cell[cell["name"]]
         figures = {
             "runs": Counter(run.outcome for run in own),
-            "scores": {
-                name: spread([run.scores[name] for run in own if name in run.scores])
-                for name in scores
-            },
+            "scores": {column.name: figure(column, own) for column in scores},
             "scored_with": list(
                 {str(run.scored_with): run.scored_with for run in own if run.scored_with}.values()
             ),
@@ -48,7 +72,7 @@ def table(cells: Iterable[dict[str, object]], runs: Sequence[Run]) -> Table:
         }
         return Row.model_validate({**cell, **figures})
 
-    return Table(scores=scores, rows=list(map(row, cells)))
+    return Table(scores=list(column_keys), columns=scores, rows=list(map(row, cells)))
 
 
 def _labels(row: Row) -> dict[str, object]:

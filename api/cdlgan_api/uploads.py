@@ -10,11 +10,12 @@ from cdlgan_api import transfer
 from cdlgan_api.dependencies import authenticate
 from cdlgan_store import datasets
 from cdlgan_store.db.tables import Job
-from cdlgan_store.errors import UnsupportedBody
+from cdlgan_store.errors import TooLarge, UnsupportedBody
 from cdlgan_store.jobs import lifecycle
 from cdlgan_store.jobs import service as jobs
 from cdlgan_store.jobs.imports import UPLOAD, ImportSpec
 from cdlgan_store.keys import Caller
+from cdlgan_store.scheduling import accounts
 from cdlgan_store.storage import garbage
 from cdlgan_store.store import Store
 
@@ -40,6 +41,10 @@ class DatasetUpload:
         if earlier := await run_in_threadpool(self._prepare):
             return earlier
         try:
+            if (room := await run_in_threadpool(self._room)) is not None:
+                if int(request.headers.get("content-length", 0)) > room:
+                    raise TooLarge(f"You may store {room:,} more bytes. {accounts.FULL}")
+                limit = min(limit, room)
             key = garbage.upload_key(self.job_id)
             await transfer.receive(request, self.store.objects, key, limit)
             # The key may have been revoked while the body arrived.
@@ -54,8 +59,12 @@ class DatasetUpload:
         if earlier := jobs.sent_before(session, Job, request, self.caller, self.idempotency_key):
             return earlier
         datasets.check_addable(session, self.spec, self.caller, self.store.settings)
-        jobs.check_room(session, self.store.settings)
+        jobs.check_room(session, self.store.settings, self.caller.name)
         return None
+
+    def _room(self) -> int | None:
+        with self.store.database.read() as session:
+            return accounts.check_room(session, self.caller.name)
 
     def _prepare(self) -> Job | None:
         with self.store.database.write() as session:

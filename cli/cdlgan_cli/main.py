@@ -6,7 +6,7 @@ import sys
 import typer
 
 from cdlgan.errors import CdlganError
-from cdlgan_cli.commands import admin, datasets, jobs, models, serving, studies, train
+from cdlgan_cli.commands import admin, datasets, jobs, models, serving, studies, train, usage
 
 app = typer.Typer(
     help="Train image GANs. To see it work, run `cdlgan demo`.",
@@ -20,6 +20,7 @@ app.add_typer(train.app)
 app.add_typer(models.app)
 app.add_typer(serving.app)
 app.add_typer(admin.app)
+app.add_typer(usage.app)
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(studies.app, name="study")
 app.add_typer(datasets.app, name="datasets")

@@ -1,6 +1,6 @@
 """Datasets by name. A name is held from the moment that its import is queued."""
 
-from sqlalchemy import select, update
+from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
 from cdlgan.formats.dataset import DatasetInfo
@@ -11,12 +11,14 @@ from cdlgan_store.db.tables import Dataset, Job, Json
 from cdlgan_store.errors import Conflict, Forbidden, Invalid, NotFound
 from cdlgan_store.jobs import dependents, lifecycle
 from cdlgan_store.jobs.imports import BUILT_IN, UPLOAD, ImportSpec
+from cdlgan_store.jobs.states import Status
 from cdlgan_store.keys import FIRST_ADMIN, Caller
+from cdlgan_store.scheduling.fairness import TOP_PRIORITY
 from cdlgan_store.settings import Settings
 from cdlgan_store.storage import garbage
 
 # Ahead of any job that could be waiting for it.
-_IMPORT_PRIORITY = 101
+_IMPORT_PRIORITY = TOP_PRIORITY + 1
 
 
 def get(session: Session, name: str) -> Dataset:
@@ -143,6 +145,7 @@ def register(session: Session, job: Job, info: DatasetInfo, files: Json) -> None
     """Makes the dataset ready, with the objects that the job's current attempt has stored."""
     dataset = session.get_one(Dataset, job.dataset)
     dataset.info, dataset.files = info.model_dump(mode="json"), files
+    dataset.stored_bytes = sum(file["size"] for file in files.values())
     dataset.prefix = garbage.dataset_prefix(job.id, job.attempt)
 
 
@@ -151,6 +154,16 @@ def discard_unregistered(session: Session, job: Job, attempt: int) -> None:
     dataset, prefix = session.get(Dataset, job.dataset), garbage.dataset_prefix(job.id, attempt)
     if not dataset or dataset.prefix != prefix:
         garbage.discard(session, prefix)
+
+
+def trained_on(session: Session, name: str) -> int:
+    """How many finished training jobs could not be trained further without the dataset."""
+    sha256 = (get(session, name).info or {}).get("sha256")
+    needs_it = ((Job.dataset == name) & (Job.dataset_sha256 == sha256)) | (
+        (Job.reference == name) & (Job.reference_sha256 == sha256)
+    )
+    resumable = Job.status.in_((Status.SUCCEEDED, Status.FAILED))
+    return session.scalar(select(func.count()).where(Job.kind == "train", resumable, needs_it)) or 0
 
 
 def delete(session: Session, name: str, caller: Caller, *, force: bool = False) -> None:

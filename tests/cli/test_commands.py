@@ -2,6 +2,7 @@
 
 import csv
 import gc
+import io
 import json
 import os
 import re
@@ -245,6 +246,9 @@ EVERY_ROUTE = """
 submit spec.json; submit spec.json --dry-run
 jobs show x; jobs pause x; jobs resume x; jobs cancel x; jobs delete x --force
 jobs list --status queued --kind x --owner x --dataset x --parent x --study x
+jobs list --method x --tag x --search x --since 1d --until 1d --sort score --score-kind x
+jobs label x; jobs grid {job} --thumbnail; usage; keys cap x; datasets delete x --dry-run
+prune --older-than 1d --owner x --dry-run; study plot x --score x --cells x -o x.json
 jobs logs x; jobs events x; jobs artifacts x --role x; jobs grid x; jobs download {job}
 jobs metrics x --points 5; jobs metrics x --format csv; jobs metrics x --format tensorboard
 study submit study.json; study list --owner x; study show x; study cancel x
@@ -279,6 +283,34 @@ def test_every_route_has_a_command(cdlgan, service, trained, monkeypatch):
             missed += [(method, path, unused)] if unused or not urls else []
     assert missed == [] and len(paths) > 20
     assert set(KINDS) <= set(get_command(app).commands)
+
+
+def test_jobs_are_named_found_and_changed_together(cdlgan, client, trained, monkeypatch):
+    twins = [client.submit({**WAITING, "name": "a twin", "tags": ["old"]}).id for _ in range(2)]
+    assert all(id in cdlgan("jobs", "delete", "a twin", ok=False).error for id in twins)
+    cdlgan("jobs", "label", twins[0][:12], "--name", "first", "--tag", "kept", "--notes", "a\nb")
+    shown = cdlgan("jobs", "show", "first", "--json").json
+    assert (shown["id"], shown["tags"], shown["title"]) == (twins[0], ["old", "kept"], "first")
+    assert client.job(trained.id).title.startswith("digits, ") and shown["place"]
+
+    monkeypatch.setattr("sys.stdin", io.StringIO("n\ny\n"))
+    assert twins[1] in cdlgan("jobs", "cancel", "--tag", "old", ok=False).err
+    assert client.job(twins[1]).status == "queued"
+    assert cdlgan("jobs", "cancel", "--tag", "old", "--json").json == {"cancelled": twins[::-1]}
+    for unclear in ([], ["--search", " "], ["first", "--tag", "old"]):
+        assert cdlgan("jobs", "delete", *unclear, "--yes", ok=False).status == 2
+    assert cdlgan("jobs", "delete", "--tag", "old", "-y", "--json").json == {"deleted": twins[::-1]}
+
+    assert max(Image.open(io.BytesIO(client.thumbnail(trained.id))).size) == 96
+    size = sum(file.size for file in client.artifacts(trained.id))
+    assert client.job(trained.id).stored_bytes == size
+    usage = cdlgan("keys", "cap", "admin", "--max-bytes", "1.5TB", "--json").json
+    assert usage["max_bytes"] == 15 * 10**11 and usage["job_bytes"] >= size
+    assert usage["device_hours"] > 0 and usage["dataset_bytes"] > 0
+    cdlgan("keys", "cap", "admin", "--max-bytes", "none")
+    assert [use["max_bytes"] for use in cdlgan("usage", "--json").json][:1] == [None]
+    assert trained.id in cdlgan("prune", "--older-than", "0s", "--dry-run").out
+    assert client.dependents("digits").trained >= 1
 
 
 def test_evaluate_prints_the_scores(cdlgan):

@@ -51,6 +51,14 @@ def test_a_home_folder_opens_whole_and_its_jobs_go_on(tmp_path):
             for file in reply["items"] if path.endswith("/artifacts") else ():
                 content = service.client.get(f"{path}/{file['name']}").content
                 assert hashlib.sha256(content).hexdigest() == file["sha256"]
+        for job in service.items("/v1/jobs"):
+            files = service.items(f"/v1/jobs/{job['id']}/artifacts")
+            assert job["stored_bytes"] == sum(file["size"] for file in files)
+            assert service.items("/v1/jobs", search=job["id"]) == [job]
+            if job["kind"] == "train" and job["result"]:
+                assert service.client.get(job["thumbnail"]).is_success
+                assert bool(job["score"]) == bool(job["result"]["scores"])
+        assert service.call("GET", "/v1/datasets/bars")["stored_bytes"] > 40 * 16 * 16
         served = [service.client.get(f"/v1/datasets/bars/images/{n}.png") for n in range(40)]
         assert {pixels_of(png).tobytes() for png in served} == set(map(bytes, bars(16, 1)))
 

@@ -163,6 +163,8 @@ def test_the_table_accounts_for_every_run(service, end):
     assert pixels_of(service.client.get(f"{path}/plot.png?against=time")).std() > 0
     assert "Choose from: fd" in service.call("GET", f"{path}/plot.png?score=kl", 422)["detail"]
     service.call("GET", f"{path}/plot.png?cells=none", 422)
+    (panel,) = service.call("GET", f"{path}/curves")["panels"]
+    assert [cell["mean"][-1] for cell in panel["cells"]] == [[20, 3], [20, 4], [20, 4]]
 
     assert study["status"] == "running"
     cancelled = service.call("POST", f"{path}/cancel")
@@ -172,7 +174,9 @@ def test_the_table_accounts_for_every_run(service, end):
 
 def test_the_table_says_what_its_scores_are_from(service, end):
     base = {**TINY, "evaluation": {"extractor": "classifier"}}
-    study = service.call("POST", "/v1/studies", 201, json={"base": base, "seeds": [0, 1]})
+    request = {"base": base, "seeds": [0, 1], "tags": ["paper"]}
+    study = service.call("POST", "/v1/studies", 201, json=request)
+    assert len(service.items("/v1/jobs", tag="paper")) == 2
     path = f"/v1/studies/{study['id']}/table"
     basis = {
         "reference": "digits",
@@ -192,6 +196,11 @@ def test_the_table_says_what_its_scores_are_from(service, end):
     head, _, row = service.client.get(f"{path}.md").text.splitlines()
     assert head.endswith("| reference | extractor |")
     assert row.endswith("| digits (11111111); digits (33333333) | classifier |")
+    figures = service.call("GET", f"{path}.json")["rows"][0]["scores"].values()
+    assert [(figure["mean"], figure["n"]) for figure in figures] == [(1, 1), (2, 1)]
+    panels = service.call("GET", f"/v1/studies/{study['id']}/curves")["panels"]
+    assert [panel["cells"][0]["mean"][-1][1] for panel in panels] == [1, 2]
+    assert pixels_of(service.client.get(f"/v1/studies/{study['id']}/plot.png")).std() > 0
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,10 @@ def test_servers_that_start_together_migrate_to_the_models(service):
     processes = [service.spawn("migrate", CDLGAN_HOME=str(home)) for home in homes]
     assert [process.wait() for process in processes] == [0, 0, 0], service.logs()
     with service.database().engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+        # Each database has its own kind of table for search.
+        options = {"include_name": lambda name, *_: not str(name).startswith("job_search")}
+        context = MigrationContext.configure(connection, opts=options)
+        assert compare_metadata(context, Base.metadata) == []
 
 
 def test_a_database_from_a_newer_version_is_refused(queue):

@@ -4,14 +4,14 @@ from typing import Annotated
 
 import numpy as np
 from fastapi import APIRouter, Path, Query, Request, Response
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from cdlgan.formats.dataset import DatasetInfo
 from cdlgan.formats.pictures import png
 from cdlgan.specs import validate
 from cdlgan.specs.imports import ImportOptions
 from cdlgan.specs.names import BUILT_IN_DATASETS
-from cdlgan_api import schemas, transfer
+from cdlgan_api import job_views, schemas, transfer
 from cdlgan_api.dependencies import (
     Force,
     IdempotencyKey,
@@ -26,14 +26,16 @@ from cdlgan_api.dependencies import (
 from cdlgan_api.openapi import bytes_of, upload_body
 from cdlgan_api.uploads import DatasetUpload
 from cdlgan_store import datasets
-from cdlgan_store.db.tables import Dataset, Json
+from cdlgan_store.db.tables import Dataset, Job, Json
 from cdlgan_store.errors import Conflict, NotFound
+from cdlgan_store.jobs import lifecycle
 from cdlgan_store.jobs.imports import PREVIEW_FILE, UPLOAD, ImportSpec
 from cdlgan_store.storage import garbage
 from cdlgan_store.store import Store
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 
+_DEPENDENTS_SHOWN = 20
 DatasetName = Annotated[str, in_path("The dataset's name.", "digits")]
 Index = Annotated[int, Path(ge=0, description="The image's place, from 0.", examples=[0])]
 
@@ -47,6 +49,7 @@ def _shown(row: Dataset) -> schemas.Dataset:
             "owner": row.owner,
             "job": row.job_id,
             "created_at": row.created_at,
+            "stored_bytes": row.stored_bytes or 0,
         }
     )
 
@@ -105,6 +108,19 @@ def get_dataset(name: DatasetName, store: StoreDependency) -> schemas.Dataset:
         if datasets.is_unstored_built_in(session, name):
             return schemas.Dataset(name=name, status="available")
         return _shown(datasets.get(session, name))
+
+
+@router.get("/{name}/dependents")
+def list_dependents(name: DatasetName, store: StoreDependency) -> schemas.Dependents:
+    """What deleting it would touch."""
+    needing = lifecycle.needing(name.lower())
+    with store.database.read() as session:
+        first = session.scalars(needing.order_by(Job.number).limit(_DEPENDENTS_SHOWN)).all()
+        return schemas.Dependents(
+            trained=datasets.trained_on(session, name.lower()),
+            unfinished=session.scalar(needing.with_only_columns(func.count(Job.number))) or 0,
+            jobs=job_views.shown(store, session, first),
+        )
 
 
 @router.delete("/{name}", status_code=204)

@@ -1,16 +1,14 @@
 """Submitting, finding and controlling jobs."""
 
-from collections.abc import Sequence
-from typing import Annotated
+from datetime import UTC, datetime
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
 from pydantic import Field
-from sqlalchemy import select
-from sqlalchemy.orm import Session
 
 from cdlgan.specs import validate
-from cdlgan.specs.base import Number, Spec
+from cdlgan.specs.base import Number, Spec, plain_spelling
 from cdlgan.specs.resolver import KINDS
 from cdlgan.specs.train import MAX_SECONDS, Steps
 from cdlgan_api import examples, schemas
@@ -20,18 +18,17 @@ from cdlgan_api.dependencies import (
     IdempotencyKey,
     JobId,
     Limit,
-    NumberCursor,
     Owner,
     StoreDependency,
     Writer,
     only,
-    page_of,
 )
+from cdlgan_api.job_views import shown
 from cdlgan_api.openapi import document_body
-from cdlgan_store.db.tables import Job
+from cdlgan_store.jobs import listing
 from cdlgan_store.jobs import service as jobs
-from cdlgan_store.jobs.states import Status
-from cdlgan_store.scheduling import fleet
+from cdlgan_store.jobs.labels import Labels
+from cdlgan_store.jobs.states import Sort, Status
 from cdlgan_store.storage import garbage
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
@@ -46,14 +43,12 @@ class Resumption(Spec):
     """A new total of running time, which counts the time already spent."""
 
 
-def _shown(session: Session, rows: Sequence[Job]) -> list[schemas.Job]:
-    is_any_queued = any(row.status == Status.QUEUED for row in rows)
-    offers = fleet.offers(session) if is_any_queued else []
-    shown = [schemas.Job.model_validate(row) for row in rows]
-    for view, row in zip(shown, rows, strict=True):
-        if row.status == Status.QUEUED:
-            view.waiting = fleet.why_waiting(row, offers)
-    return shown
+def _text(description: str) -> Any:
+    return Query(max_length=200, description=description)
+
+
+def _seconds(time: datetime | None) -> float | None:
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp() if time else None
 
 
 @router.post(
@@ -81,7 +76,7 @@ def submit_job(
     store.broker.wake()
     response.headers["Location"] = f"{store.settings.root_path}/v1/jobs/{job.id}"
     with store.database.read() as session:
-        return _shown(session, [job])[0]
+        return shown(store, session, [job])[0]
 
 
 @router.get("")
@@ -93,43 +88,67 @@ def list_jobs(
     dataset: Annotated[str | None, only("Only those that read or import this dataset.")] = None,
     parent: Annotated[str | None, only("Only those that use this training job's model.")] = None,
     study: Annotated[str | None, only("Only the runs of the study with this `id`.")] = None,
-    cursor: NumberCursor = None,
+    method: Annotated[str | None, only("Only training by this method.")] = None,
+    score_kind: Annotated[str | None, _text("Only those with this `score.kind`.")] = None,
+    tag: Annotated[str | None, _text("Only those with this tag.")] = None,
+    search: Annotated[
+        str | None, _text("Words, each in the name, notes, tags or dataset, or starting the id.")
+    ] = None,
+    called: Annotated[
+        str | None, _text("Only those with this name, or whose id starts with these 4+ digits.")
+    ] = None,
+    since: Annotated[datetime | None, Query(description="Sent since. UTC by default.")] = None,
+    until: Annotated[datetime | None, Query(description="Sent before then.")] = None,
+    sort: Annotated[
+        Sort, Query(description="`score` ranks each `score.kind` on its own, best first.")
+    ] = "newest",
+    cursor: Annotated[str | None, _text("The `next` of the page before.")] = None,
     limit: Limit = 50,
 ) -> schemas.Page[schemas.Job]:
-    """Newest first."""
-    filters = {
+    """Those that pass every filter."""
+    columns = {
         "status": status,
         "kind": kind,
         "owner": owner,
         "dataset": dataset and dataset.lower(),
         "parent": parent,
         "study": study,
+        "method": plain_spelling(method),
+        "score_kind": score_kind,
     }
-    query = select(Job).filter_by(**{name: value for name, value in filters.items() if value})
+    filters = listing.Filters(columns, search, tag, called, _seconds(since), _seconds(until))
     with store.database.read() as session:
-        rows, following = page_of(session, query, Job.number, cursor, limit, descending=True)
-        return schemas.Page(items=_shown(session, rows), next=following)
+        rows, following = listing.page(session, filters, sort, cursor, limit)
+        return schemas.Page(items=shown(store, session, rows), next=following)
 
 
 @router.get("/{id}")
 def get_job(id: JobId, store: StoreDependency) -> schemas.Job:
     """Its status and progress and, once it has succeeded, its result."""
     with store.database.read() as session:
-        return _shown(session, [jobs.get(session, id)])[0]
+        return shown(store, session, [jobs.get(session, id)])[0]
+
+
+@router.patch("/{id}", openapi_extra=document_body([Labels], {"Name it": examples.LABELS}))
+def label_job(id: JobId, caller: Writer, given: Document, store: StoreDependency) -> schemas.Job:
+    """Changes those of its name, tags and notes that are given."""
+    labels = validate(Labels, given)
+    with store.database.write() as session:
+        return shown(store, session, [jobs.relabel(session, id, caller, labels)])[0]
 
 
 @router.post("/{id}/cancel")
 def cancel_job(id: JobId, caller: Writer, store: StoreDependency) -> schemas.Job:
     """Ends the job at once and for good. What it has published stays."""
     with store.database.exclusive() as session:
-        return _shown(session, [jobs.cancel(session, id, caller)])[0]
+        return shown(store, session, [jobs.cancel(session, id, caller)])[0]
 
 
 @router.post("/{id}/pause")
 def pause_job(id: JobId, caller: Writer, store: StoreDependency) -> schemas.Job:
     """A running job takes a checkpoint and frees its device, and only then shows as paused."""
     with store.database.exclusive() as session:
-        return _shown(session, [jobs.pause(session, id, caller)])[0]
+        return shown(store, session, [jobs.pause(session, id, caller)])[0]
 
 
 @router.post(
@@ -140,7 +159,7 @@ def resume_job(id: JobId, caller: Writer, given: Document, store: StoreDependenc
     """Goes on from the newest checkpoint of a paused or failed job, or trains one further."""
     length = validate(Resumption, {} if given is None else given).model_dump(exclude_none=True)
     with store.database.exclusive() as session:
-        job = _shown(session, [jobs.resume(session, id, caller, store.settings, length)])[0]
+        job = shown(store, session, [jobs.resume(session, id, caller, store.settings, length)])[0]
     store.broker.wake()
     return job
 

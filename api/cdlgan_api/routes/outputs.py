@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Header, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from sqlalchemy import select
 
-from cdlgan_api import metric_files, schemas, transfer
+from cdlgan_api import metric_files, schemas, thumbnails, transfer
 from cdlgan_api.dependencies import (
     NUMBER_PATTERN,
     JobId,
@@ -173,6 +173,22 @@ def latest_grid(id: JobId, store: StoreDependency) -> Response:
     if not grid:
         raise NotFound(f"Job {id} has made no grid yet.")
     return _sent(store, grid, {"Cache-Control": "no-cache"})
+
+
+@router.get("/thumbnails/{step}.webp", response_class=Response, responses=bytes_of("image/webp"))
+def get_thumbnail(
+    id: JobId,
+    step: Annotated[int, Path(ge=0, le=_LAST_STEP, description="The grid's.", examples=[500])],
+    store: StoreDependency,
+) -> Response:
+    """A few samples, at 96 px. A job's `thumbnail` is the path of its newest."""
+    with store.database.read() as session:
+        grids = select(Artifact.key).filter_by(job_id=id, step=step).where(artifacts.IS_PICTURE)
+        key = session.scalar(grids.limit(1))
+    if not key:
+        raise NotFound(f"Job {id} has no grid of step {step}.")
+    headers = {"Cache-Control": "private, max-age=86400"}
+    return Response(thumbnails.of(store.objects, key), headers=headers, media_type="image/webp")
 
 
 def _saved_as(name: str) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """Matrices of training jobs, with their tables and plots."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path, Query, Response
@@ -9,9 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from cdlgan.specs import validate
-from cdlgan.specs.base import suggestion
-from cdlgan.specs.study import StudySpec
-from cdlgan_api import examples, schemas, study_plots, study_results
+from cdlgan_api import examples, schemas, study_curves, study_plots, study_results
 from cdlgan_api.dependencies import (
     Document,
     Force,
@@ -26,14 +23,17 @@ from cdlgan_api.dependencies import (
 )
 from cdlgan_api.openapi import bytes_of, document_body
 from cdlgan_store.db.tables import Job, Json, Study
-from cdlgan_store.errors import Invalid, NotFound
-from cdlgan_store.jobs import metrics, studies
+from cdlgan_store.errors import Invalid
+from cdlgan_store.jobs import studies
+from cdlgan_store.jobs.labels import StudyRequest
 from cdlgan_store.jobs.states import UNFINISHED
 from cdlgan_store.storage import garbage
 
 router = APIRouter(prefix="/studies", tags=["studies"])
 
-_POINTS_IN_A_CURVE = 200
+Against = Annotated[study_plots.Against, Query(description="The horizontal axis.")]
+Score = Annotated[str | None, Query(description="Which score. By default, the first.")]
+Cells = Annotated[str, Query(description="Only cells with this text in their names.")]
 StudyId = Annotated[str, in_path("The study's `id`.", examples.STUDY.id)]
 TableFormat = Annotated[
     Literal["json", "csv", "md"], Path(description="`md` is Markdown.", examples=["csv"])
@@ -85,7 +85,7 @@ def _shown(session: Session, study: Study) -> schemas.Study:
     return schemas.Study(**dict(summary), spec=study.spec, jobs=runs, table=table)
 
 
-@router.post("", status_code=201, openapi_extra=document_body([StudySpec], examples.STUDY_SPECS))
+@router.post("", status_code=201, openapi_extra=document_body([StudyRequest], examples.STUDY_SPECS))
 def submit_study(
     caller: Writer,
     given: Document,
@@ -94,7 +94,7 @@ def submit_study(
     idempotency_key: IdempotencyKey = None,
 ) -> schemas.Study:
     """Queues a job for every cell and seed, or none if any is refused."""
-    spec = validate(StudySpec, given)
+    spec = validate(StudyRequest, given)
     cells = spec.cells()
     with store.database.exclusive() as session:
         study = studies.submit(session, spec, cells, caller, store.settings, idempotency_key)
@@ -139,48 +139,36 @@ def study_table(
     return table
 
 
+@router.get("/{id}/curves")
+def get_curves(
+    id: StudyId,
+    store: StoreDependency,
+    against: Against = "steps",
+    score: Score = None,
+    cells: Cells = "",
+) -> schemas.Curves:
+    """What the plot shows, as numbers."""
+    with store.database.read() as session:
+        study = _shown(session, studies.get(session, id))
+        return study_curves.curves(session, study, against, score, cells)
+
+
 @router.get("/{id}/plot.png", response_class=Response, responses=bytes_of("image/png"))
 def study_plot(
     id: StudyId,
     store: StoreDependency,
-    against: Annotated[study_plots.Against, Query(description="The horizontal axis.")] = "steps",
-    score: Annotated[str | None, Query(description="Which score. By default, the first.")] = None,
-    cells: Annotated[str, Query(description="Only cells with this text in their names.")] = "",
+    against: Against = "steps",
+    score: Score = None,
+    cells: Cells = "",
 ) -> Response:
     """A score against steps or against training time, while the study runs too."""
-    study = get_study(id, store)
-    chosen: dict[str, list[study_plots.Curve]] = {
-        row.name: [] for row in study.table.rows if cells in row.name
-    }
-    if not 1 <= len(chosen) <= study_plots.MAX_CELLS:
-        raise Invalid(
-            f"A plot shows 1 to {study_plots.MAX_CELLS} cells, and this makes {len(chosen):,}. "
-            f"Give a part of their names, which are like '{study.table.rows[0].name}'.",
-            "cells",
-        )
     with store.database.read() as session:
-        for run in study.jobs:
-            if run.cell in chosen:
-                points = metrics.thinned(session, run.id, _POINTS_IN_A_CURVE, ["scores"])
-                if run.outcome == "succeeded" and run.steps:
-                    points = {step: values for step, values in points.items() if step <= run.steps}
-                chosen[run.cell].append(study_plots.Curve(run.outcome, points))
-    known = _scores_in([curve for curves in chosen.values() for curve in curves])
-    if not known:
-        raise NotFound(f"No run of study {id} has a score yet, in these cells.")
-    if score and score not in known:
-        raise Invalid(f"These runs have no such score. {suggestion(score, known)}", "score")
-    basis = study_results.basis_of([row for row in study.table.rows if row.name in chosen])
-    title = "\n".join(
-        [study.name or id, *(f"{name}: {text}" for name, text in basis.items() if text)]
-    )
-    picture = study_plots.png(title, chosen, score or known[0], against)
+        study = studies.get(session, id)
+        curves = study_curves.curves(session, _shown(session, study), against, score, cells)
+    if len(curves.panels) > study_plots.MAX_CELLS:
+        raise Invalid("These runs were scored in too many ways. Plot fewer cells.", "cells")
+    picture = study_plots.png(study.name or id, curves, len(study.seeds), against)
     return Response(picture, headers={"Cache-Control": "no-cache"}, media_type="image/png")
-
-
-def _scores_in(curves: Sequence[study_plots.Curve]) -> list[str]:
-    names = (name for curve in curves for values in curve.points.values() for name in values)
-    return [name for name in dict.fromkeys(names) if name != "train_seconds"]
 
 
 @router.post("/{id}/cancel")

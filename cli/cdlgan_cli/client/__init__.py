@@ -5,11 +5,14 @@ Every call waits out a restart of the service, and none is done twice.
 
 import json
 import os
+import re
 import time
 import uuid
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
+from datetime import datetime
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import quote
@@ -31,6 +34,7 @@ OnBytes = Callable[[int, int], None]
 """Told the bytes done so far, and their total."""
 
 UNDER_WAY = ("queued", "running")
+_CANDIDATES_SHOWN = 10
 _NO_OPTIONS = ImportOptions()
 
 
@@ -80,8 +84,16 @@ class Client:
         dataset: str | None = None,
         parent: str | None = None,
         study: str | None = None,
+        method: str | None = None,
+        tag: str | None = None,
+        search: str | None = None,
+        called: str | None = None,
+        score_kind: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        sort: str | None = None,
     ) -> Iterator[Job]:
-        """Newest first, fetched a page at a time."""
+        """Fetched a page at a time. `sort` is `newest`, the default, `oldest` or `score`."""
         return self.connection.paged(
             Job,
             _path("jobs"),
@@ -91,7 +103,34 @@ class Client:
             dataset=dataset,
             parent=parent,
             study=study,
+            method=method,
+            tag=tag,
+            search=search,
+            called=called,
+            score_kind=score_kind,
+            since=since and since.astimezone().isoformat(),
+            until=until and until.astimezone().isoformat(),
+            sort=sort,
         )
+
+    def job_id(self, text: str) -> str:
+        """The id of the one job with this name, or whose id starts so."""
+        if not text or re.fullmatch("job-[0-9a-f]{12}", text):
+            return text
+        found = list(islice(self.jobs(called=text), _CANDIDATES_SHOWN + 1))
+        if len(found) > 1:
+            each = (f"{job.id} ({job.owner}'s {job.title}, {job.status})" for job in found)
+            more = "; and more" if len(found) > _CANDIDATES_SHOWN else ""
+            listed = "; ".join(islice(each, _CANDIDATES_SHOWN))
+            raise CdlganError(f"'{text}' could be {listed}{more}. Give one's id.")
+        if not found and not re.fullmatch(r"(model:)?[A-Za-z0-9._-]+", text):
+            raise Refused(f"There is no job named '{text}'. `cdlgan jobs list` lists them.", 404)
+        # What looks like an id is left for the call that uses it to refuse.
+        return found[0].id if found else text
+
+    def label(self, id: str, **labels: str | list[str] | None) -> Job:
+        """Changes those of `name`, `tags` and `notes` that are given. None clears one."""
+        return self.connection.call_for(Job, "PATCH", _path("jobs", id), json=labels)
 
     def wait(self, id: str, on_change: Callable[[Job], None] = ignore) -> Job:
         """The job once it has succeeded. Raises `JobStopped` if it fails, or someone stops it."""
@@ -153,6 +192,12 @@ class Client:
         """A PNG."""
         return self.connection.call("GET", _path("jobs", id, "samples", "latest.png"))
 
+    def thumbnail(self, id: str) -> bytes:
+        """A small WebP."""
+        if not (address := self.job(id).thumbnail):
+            raise Refused(f"Job {id} has made no grid yet.", 404)
+        return self.connection.call("GET", _path("jobs", id, *address.split("/")[-2:]))
+
     def download(self, id: str, name: str, to: StrPath, on_bytes: OnBytes = ignore) -> Path:
         """Writes the file `to`, which appears only once it is whole and its SHA-256 is right."""
         listed = {artifact.name: artifact for artifact in self.artifacts(id)}
@@ -201,6 +246,14 @@ class Client:
         """A PNG, against `steps` or `time`, of the cells with `cells` in their names."""
         params = {"against": against, "score": score, "cells": cells}
         return self.connection.call("GET", _path("studies", id, "plot.png"), params=params)
+
+    def study_curves(
+        self, id: str, against: str = "steps", score: str | None = None, cells: str | None = None
+    ) -> schemas.Curves:
+        """What `study_plot` draws."""
+        params = {"against": against, "score": score, "cells": cells}
+        path = _path("studies", id, "curves")
+        return self.connection.call_for(schemas.Curves, "GET", path, params=params)
 
     def cancel_study(self, id: str) -> Study:
         return self.connection.call_for(Study, "POST", _path("studies", id, "cancel"))
@@ -268,6 +321,11 @@ class Client:
     def image(self, name: str, index: int) -> bytes:
         return self.connection.call("GET", _path("datasets", name, "images", f"{index}.png"))
 
+    def dependents(self, name: str) -> schemas.Dependents:
+        """What deleting the dataset would touch."""
+        path = _path("datasets", name, "dependents")
+        return self.connection.call_for(schemas.Dependents, "GET", path)
+
     def delete_dataset(self, name: str, *, force: bool = False) -> None:
         """`force` fails the unfinished jobs that need it."""
         self._delete(_path("datasets", name), force)
@@ -289,6 +347,20 @@ class Client:
 
     def revoke_key(self, name: str) -> None:
         self.connection.delete(_path("keys", name))
+
+    def cap(self, name: str, **caps: int | None) -> schemas.Usage:
+        """Changes those given of `max_priority`, `max_devices` and `max_bytes`. None lifts one."""
+        return self.connection.call_for(schemas.Usage, "PATCH", _path("keys", name), json=caps)
+
+    def usage(self) -> Iterator[schemas.Usage]:
+        return self.connection.paged(schemas.Usage, _path("usage"))
+
+    def prune(
+        self, older_than: float, *, owner: str | None = None, dry_run: bool = False
+    ) -> schemas.Pruning:
+        """`older_than` is in seconds since a job ended."""
+        params = {"older_than": round(older_than), "owner": owner, "dry_run": dry_run}
+        return self.connection.call_for(schemas.Pruning, "POST", _path("prune"), params=params)
 
     def workers(self) -> Iterator[schemas.Worker]:
         return self.connection.paged(schemas.Worker, _path("workers"))

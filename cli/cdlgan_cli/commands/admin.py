@@ -1,5 +1,6 @@
 """Keys, pretrained weights, and the state of the service."""
 
+import re
 from typing import Annotated
 
 import typer
@@ -9,7 +10,7 @@ from cdlgan.errors import CdlganError
 from cdlgan_cli.commands.options import Json, connect, tell_deleted
 
 app = typer.Typer()
-keys = typer.Typer(help="Make, list and revoke keys.", no_args_is_help=True)
+keys = typer.Typer(help="Make, list, cap and revoke keys.", no_args_is_help=True)
 weights = typer.Typer(help="The pretrained weights that the defaults use.", no_args_is_help=True)
 
 KeyName = Annotated[str, Argument(metavar="NAME", help="Recorded as the owner of what it sends.")]
@@ -119,6 +120,35 @@ def list_keys(as_json: Json = False) -> None:
             },
             as_json,
         )
+
+
+def _cap(name: str, text: str) -> int | None:
+    if text.strip().lower() == "none":
+        return None
+    powers = ["b", "kb", "mb", "gb", "tb", "pb"]
+    units = "|".join(powers) if name == "max_bytes" else ""
+    if not (found := re.fullmatch(rf"(-?[0-9]{{1,18}}(?:\.[0-9]+)?) ?({units})?", text.lower())):
+        raise typer.BadParameter(f"'{text}' is no cap. Give a number, a size like 500GB, or none")
+    return round(float(found[1]) * 1000 ** powers.index(found[2] or "b"))
+
+
+@keys.command()
+def cap(
+    name: KeyName,
+    max_priority: Annotated[str | None, Option(help="The highest that it may ask for.")] = None,
+    max_devices: Annotated[str | None, Option(help="The most that it may use at once.")] = None,
+    max_bytes: Annotated[str | None, Option(help="What it may store, such as 500GB.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Cap what a key may use. The value `none` lifts a cap."""
+    from cdlgan_cli.display import output
+    from cdlgan_cli.display.summaries import show_usage
+
+    given = {"max_priority": max_priority, "max_devices": max_devices, "max_bytes": max_bytes}
+    caps = {cap: _cap(cap, text) for cap, text in given.items() if text is not None}
+    with connect() as session:
+        usage = session.cap(name, **caps)
+    return output.json_document(usage) if as_json else show_usage([usage], as_json)
 
 
 @keys.command()

@@ -103,6 +103,8 @@ def add(
 @app.command("list")
 def list_datasets(as_json: Json = False) -> None:
     """List datasets, the built-in ones among them."""
+    from rich.filesize import decimal
+
     from cdlgan_cli.display import output
 
     with connect() as session:
@@ -115,6 +117,7 @@ def list_datasets(as_json: Json = False) -> None:
                 "resolution": lambda dataset: dataset.resolution,
                 "channels": lambda dataset: dataset.channels,
                 "classes": lambda dataset: len(dataset.classes) or None,
+                "size": lambda dataset: decimal(dataset.stored_bytes),
                 "owner": lambda dataset: dataset.owner,
             },
             as_json,
@@ -155,9 +158,19 @@ def delete(
     force: Annotated[
         bool, Option("--force", help="Fail the unfinished jobs that need it.")
     ] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only tell what depends on it.")] = False,
     as_json: Json = False,
 ) -> None:
     """Delete a dataset that no unfinished job needs."""
+    from cdlgan_cli.display import output
+
     with connect() as session:
+        if dry_run:
+            found = session.dependents(name)
+            text = (
+                f"{found.unfinished:,} unfinished job(s) need it, and {found.trained:,} finished "
+                "one(s) could not be trained further without it."
+            )
+            return output.result(text, found, as_json)
         session.delete_dataset(name, force=force)
-    tell_deleted("dataset", name, as_json)
+    return tell_deleted("dataset", name, as_json)

@@ -1,21 +1,25 @@
 """`cdlgan jobs`."""
 
 import time
-from itertools import islice
+from functools import partial
+from itertools import groupby, islice
 from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
+from cdlgan_cli.commands import selection
 from cdlgan_cli.commands.options import (
     JobId,
     Json,
     Limit,
     Out,
     Owner,
+    Tags,
     Wait,
     connect,
     destination,
+    labels,
     out_option,
     save,
     tell_deleted,
@@ -32,38 +36,61 @@ Follow = Annotated[
 
 @app.command("list")
 def list_jobs(
-    status: Annotated[str | None, Option(help="Such as queued, running or failed.")] = None,
-    kind: Annotated[str | None, Option(help="train, sample, export, evaluate or import.")] = None,
+    status: selection.Status = None,
+    kind: selection.Kind = None,
     owner: Owner = None,
-    dataset: Annotated[str | None, Option(help="The dataset that they read.")] = None,
-    parent: Annotated[str | None, Option(help="The job whose model they use.")] = None,
-    study: Annotated[str | None, Option(help="The study that they are runs of.")] = None,
+    dataset: selection.Dataset = None,
+    parent: selection.Parent = None,
+    study: selection.Study = None,
+    method: selection.Method = None,
+    tag: selection.Tag = None,
+    search: selection.Search = None,
+    since: selection.Since = None,
+    until: selection.Until = None,
+    sort: Annotated[
+        Literal["newest", "oldest", "score"], Option(help="By score, the best come first.")
+    ] = "newest",
+    score_kind: Annotated[
+        str | None, Option(help="Only scores of this kind, which compare.")
+    ] = None,
     limit: Limit = 50,
     as_json: Json = False,
 ) -> None:
-    """List jobs, newest first."""
+    """List jobs, or search for some."""
     from cdlgan_cli.display import output
-    from cdlgan_cli.display.summaries import basis_of, status_of, steps_of, subject_of
+    from cdlgan_cli.display.summaries import show_jobs
 
     with connect() as session:
-        found = session.jobs(
-            status=status, kind=kind, owner=owner, dataset=dataset, parent=parent, study=study
-        )
-        output.table(
-            islice(found, limit or None),
-            {
-                "id": lambda job: job.id,
-                "kind": lambda job: job.kind,
-                "status": status_of,
-                "on": subject_of,
-                "progress": steps_of,
-                "owner": lambda job: job.owner,
-                "created": lambda job: job.created_at,
-                "scores": lambda job: (job.result or {}).get("scores"),
-                "scored": basis_of,
-            },
-            as_json,
-        )
+        filters = selection.filters_in(locals(), session)
+        found = session.jobs(**filters, sort=sort, score_kind=score_kind)
+        jobs = list(islice(found, limit or None))
+    if sort != "score" or as_json or not jobs:
+        return show_jobs(jobs, as_json)
+    for ranked, group in groupby(jobs, lambda job: job.score and job.score.kind):
+        output.line(f"Ranked among --score-kind {ranked}:" if ranked else "With no score:")
+        show_jobs(group, as_json)
+    return None
+
+
+@app.command()
+def label(
+    job: JobId,
+    name: Annotated[str | None, Option(help="Its new name. An empty one clears it.")] = None,
+    tags: Tags = None,
+    untag: Annotated[list[str] | None, Option(help="A tag to take away.")] = None,
+    notes: Annotated[str | None, Option(help="Its new notes, or empty for none.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Change a job's name, tags or notes."""
+    from cdlgan_cli.display.summaries import show_job
+
+    changes = {key: text or None for key, text in labels(name, None, notes).items()}
+    with connect() as session:
+        job = session.job_id(job)
+        if tags or untag:
+            held = [*session.job(job).tags, *(tags or ())]
+            changes["tags"] = [tag for tag in held if tag not in (untag or ())]
+        show_job(session.label(job, **changes), as_json)
 
 
 @app.command()
@@ -73,6 +100,7 @@ def show(job: JobId, as_json: Json = False) -> None:
     from cdlgan_cli.display.summaries import scores_of, show_job
 
     with connect() as session:
+        job = session.job_id(job)
         found = session.job(job)
     show_job(found, as_json)
     for stage in () if as_json else found.stages:
@@ -88,6 +116,7 @@ def wait(job: JobId, as_json: Json = False) -> None:
     from cdlgan_cli.display.summaries import show_job
 
     with printed_if_stopped(as_json), connect(needs_worker=True) as session:
+        job = session.job_id(job)
         show_job(session.follow(job), as_json)
 
 
@@ -97,6 +126,7 @@ def pause(job: JobId, as_json: Json = False) -> None:
     from cdlgan_cli.display.summaries import show_job
 
     with connect() as session:
+        job = session.job_id(job)
         show_job(session.pause(job), as_json)
 
 
@@ -117,31 +147,71 @@ def resume(
     from cdlgan_cli.display.summaries import show_job
 
     with printed_if_stopped(as_json), connect(needs_worker=wait) as session:
+        job = session.job_id(job)
         resumed = session.resume(job, steps, seconds)
         show_job(session.follow(job) if wait else resumed, as_json)
 
 
 @app.command()
-def cancel(job: JobId, as_json: Json = False) -> None:
-    """End a job for good. Its files stay."""
+def cancel(
+    job: selection.OneJob = None,
+    status: selection.Status = None,
+    kind: selection.Kind = None,
+    owner: Owner = None,
+    dataset: selection.Dataset = None,
+    parent: selection.Parent = None,
+    study: selection.Study = None,
+    method: selection.Method = None,
+    tag: selection.Tag = None,
+    search: selection.Search = None,
+    since: selection.Since = None,
+    until: selection.Until = None,
+    yes: selection.Yes = False,
+    as_json: Json = False,
+) -> None:
+    """End a job for good, or all that pass the filters. Their files stay."""
     from cdlgan_cli.display.summaries import show_job
 
     with connect() as session:
-        show_job(session.cancel(job), as_json)
+        filters = selection.filters_in(locals(), session)
+        if selection.is_one_job(job, filters):
+            return show_job(session.cancel(session.job_id(str(job))), as_json)
+        over = ("succeeded", "failed", "cancelled")
+        return selection.change_all(
+            session, filters, "cancel", session.cancel, spared=over, yes=yes, as_json=as_json
+        )
 
 
 @app.command()
 def delete(
-    job: JobId,
+    job: selection.OneJob = None,
+    status: selection.Status = None,
+    kind: selection.Kind = None,
+    owner: Owner = None,
+    dataset: selection.Dataset = None,
+    parent: selection.Parent = None,
+    study: selection.Study = None,
+    method: selection.Method = None,
+    tag: selection.Tag = None,
+    search: selection.Search = None,
+    since: selection.Since = None,
+    until: selection.Until = None,
     force: Annotated[
         bool, Option("--force", help="Fail the unfinished jobs that need its model.")
     ] = False,
+    yes: selection.Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Delete a job that is not running, with all its files."""
+    """Delete a job that is not running, or all that pass the filters, with their files."""
     with connect() as session:
-        session.delete_job(job, force=force)
-    tell_deleted("job", job, as_json)
+        filters = selection.filters_in(locals(), session)
+        remove = partial(session.delete_job, force=force)
+        if selection.is_one_job(job, filters):
+            remove(id := session.job_id(str(job)))
+            return tell_deleted("job", id, as_json)
+        return selection.change_all(
+            session, filters, "delete", remove, spared=["running"], yes=yes, as_json=as_json
+        )
 
 
 @app.command()
@@ -151,6 +221,7 @@ def logs(job: JobId, follow: Follow = False, as_json: Json = False) -> None:
     from cdlgan_store.jobs.states import UNFINISHED
 
     with connect(needs_worker=follow) as session:
+        job = session.job_id(job)
         if as_json and not follow:
             return output.json_document(list(session.logs(job)))
         last = None
@@ -174,6 +245,7 @@ def events(job: JobId, follow: Follow = False, as_json: Json = False) -> None:
     from cdlgan_cli.display import output
 
     with connect(needs_worker=follow) as session:
+        job = session.job_id(job)
         if as_json and not follow:
             return output.json_document(list(session.events(job)))
         for event in session.stream_events(job) if follow else session.events(job):
@@ -209,6 +281,7 @@ def metrics(
     if points and (format or out):
         raise typer.BadParameter("A file holds every point. Leave --points out.")
     with connect() as session:
+        job = session.job_id(job)
         if format == "tensorboard":
             # TensorBoard takes each folder for a run, and reads only files with such a name.
             path = destination(f"{out or '.'}/", job) / "events.out.tfevents.cdlgan"
@@ -237,6 +310,7 @@ def artifacts(
     from cdlgan_cli.display import output
 
     with connect() as session:
+        job = session.job_id(job)
         output.table(
             session.artifacts(job, role),
             {
@@ -253,21 +327,43 @@ def artifacts(
 def download(
     job: JobId,
     name: Annotated[
-        str | None, Argument(metavar="[NAME]", help="By default, the model or the samples.")
+        str | None,
+        Argument(metavar="[NAME]", help="By default, the preferred model or the samples."),
     ] = None,
     out: Out = None,
     as_json: Json = False,
 ) -> None:
     """Save one of a job's files, checked against its SHA-256."""
-    from cdlgan.formats.checkpoint import MODEL_FILE
+    from cdlgan.formats.checkpoint import MODEL_FILE, checkpoint_file
 
     with connect() as session:
-        name = name or (session.job(job).result or {}).get("artifact", MODEL_FILE)
-        tell_saved(session.fetch(job, name, destination(out, f"{job}-{name}")), as_json)
+        found = session.job(session.job_id(job))
+        result = found.result or next(reversed(found.stages), {})
+        if (better := not name and result.get("preferred")) and session.key.role == "read":
+            # Such a key can make no export. The checkpoint holds the same model.
+            name = checkpoint_file(better["step"])
+        if name or not better:
+            name = name or result.get("artifact", MODEL_FILE)
+            path = destination(out, f"{found.id}-{name}")
+            return tell_saved(session.fetch(found.id, name, path), as_json)
+    # The job's own model is the last step's.
+    with connect(needs_worker=True) as session:
+        export = session.submit({"kind": "export", "job": found.id, "checkpoint": better["step"]})
+        path = destination(out, f"{found.id}-{MODEL_FILE}")
+        return tell_saved(session.fetch(session.follow(export.id).id, MODEL_FILE, path), as_json)
 
 
 @app.command()
-def grid(job: JobId, out: Out = None, as_json: Json = False) -> None:
+def grid(
+    job: JobId,
+    thumbnail: Annotated[bool, Option("--thumbnail", help="A small WebP of a corner.")] = False,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
     """Save a job's newest grid of samples, while it runs too."""
     with connect() as session:
-        save(session.latest_grid(job), destination(out, f"{job}-grid.png"), as_json)
+        job = session.job_id(job)
+        if thumbnail:
+            save(session.thumbnail(job), destination(out, f"{job}-thumbnail.webp"), as_json)
+        else:
+            save(session.latest_grid(job), destination(out, f"{job}-grid.png"), as_json)

@@ -14,14 +14,18 @@ from cdlgan_cli.commands.options import (
     IdempotencyKey,
     JobId,
     Json,
+    Name,
+    Notes,
     Out,
     Sets,
     SpecFile,
+    Tags,
     Wait,
     connect,
     destination,
     extension,
     job_ids,
+    labels,
     out_option,
 )
 
@@ -48,7 +52,7 @@ def _finished_job(sets: Sets, as_json: bool, **options: object) -> "Iterator[tup
 
     spec = overridden(without_none(**options), sets or ())
     with printed_if_stopped(as_json), connect(needs_worker=True) as session:
-        id = session.submit(spec).id
+        id = session.submit(session.with_ids(spec)).id
         with session.handling_interrupt(id):
             yield session, session.watch(id)
 
@@ -67,6 +71,9 @@ def _format(stated: str | None, out: str | None, by_ending: dict[str, str]) -> s
 def submit(
     spec: SpecFile,
     sets: Sets = None,
+    name: Name = None,
+    tags: Tags = None,
+    notes: Notes = None,
     wait: Wait = False,
     dry_run: DryRun = False,
     idempotency_key: IdempotencyKey = None,
@@ -78,9 +85,10 @@ def submit(
     from cdlgan_cli.display import output
     from cdlgan_cli.display.summaries import show_dry_run
 
-    given = read_spec(spec, sets or ())
+    given = read_spec(spec, sets or ()) | labels(name, tags, notes)
     # A dry run's sizes follow the hardware of the workers.
     with printed_if_stopped(as_json), connect(needs_worker=wait or dry_run) as session:
+        given = session.with_ids(given)
         if dry_run:
             show_dry_run(session.dry_run(given), as_json)
             return
@@ -125,6 +133,9 @@ def sample(
     ] = None,
     checkpoint: Checkpoint = None,
     sets: Sets = None,
+    name: Name = None,
+    tags: Tags = None,
+    notes: Notes = None,
     out: Out = None,
     as_json: Json = False,
 ) -> None:
@@ -148,9 +159,10 @@ def sample(
         format=_format(format, out, _SAMPLE_EXTENSIONS),
         frames=frames,
         checkpoint=checkpoint,
+        **labels(name, tags, notes),
     ) as (session, done):
-        name = (done.result or {})["artifact"]
-        path = session.fetch(done.id, name, destination(out, f"{done.id}-{name}"))
+        file = (done.result or {})["artifact"]
+        path = session.fetch(done.id, file, destination(out, f"{done.id}-{file}"))
     output.result(path, {**done.model_dump(mode="json"), "file": str(path)}, as_json)
 
 
@@ -162,6 +174,9 @@ def export(
     ] = None,
     checkpoint: Checkpoint = None,
     sets: Sets = None,
+    name: Name = None,
+    tags: Tags = None,
+    notes: Notes = None,
     out: Annotated[
         str | None,
         out_option(
@@ -181,6 +196,7 @@ def export(
         "job": job,
         "format": _format(format, out, _EXPORT_EXTENSIONS),
         "checkpoint": checkpoint,
+        **labels(name, tags, notes),
     }
     with _finished_job(sets, as_json, kind="export", **options) as (session, done):
         result = done.result or {}
@@ -212,6 +228,9 @@ def evaluate(
     samples: Annotated[int | None, Option(help="How many samples are scored.")] = None,
     checkpoint: Checkpoint = None,
     sets: Sets = None,
+    name: Name = None,
+    tags: Tags = None,
+    notes: Notes = None,
     as_json: Json = False,
 ) -> None:
     """Score a model, or one dataset against another."""
@@ -229,6 +248,7 @@ def evaluate(
         metrics=metrics or None,
         samples=samples,
         checkpoint=checkpoint,
+        **labels(name, tags, notes),
     ) as (_, done):
         if as_json:
             output.json_document(done)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -43,7 +43,13 @@ def time_option(help: str) -> object:
 job_ids = completer(lambda client: (job.id for job in client.jobs()))
 
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
-JobId = Annotated[str, Argument(metavar="JOB", help="A job's id.", autocompletion=job_ids)]
+JobId = Annotated[
+    str,
+    Argument(metavar="JOB", help="A job's name, or the start of its id.", autocompletion=job_ids),
+]
+Name = Annotated[str | None, Option(help="What to call the job.")]
+Tags = Annotated[list[str] | None, Option("--tag", help="A tag to give. It can be repeated.")]
+Notes = Annotated[str | None, Option(help="Any text to keep with it.")]
 SpecFile = Annotated[str, Argument(metavar="SPEC", help="A JSON or YAML file, or - for stdin.")]
 Wait = Annotated[bool, Option("--wait", help="Follow it, and fail unless it succeeds.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Print the whole spec, and run nothing.")]
@@ -62,6 +68,11 @@ Resolution = Annotated[
     int | None,
     Option(help="16, 32, 64, 128, 256 or 512. By default it follows the pictures, up to 64."),
 ]
+
+
+def labels(name: Name, tags: Tags, notes: Notes) -> dict[str, Any]:
+    given = {"name": name, "tags": tags or None, "notes": notes}
+    return {key: value for key, value in given.items() if value is not None}
 
 
 def connect(*, needs_worker: bool = False) -> "Session":

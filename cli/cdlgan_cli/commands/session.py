@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import typer
 
@@ -76,6 +76,11 @@ class Session(Client):
             self._own = self._stack.enter_context(service)
         self._own.check()
         return Address(self._own.url, self._own.token)
+
+    def with_ids(self, request: dict[str, Any]) -> dict[str, Any]:
+        """The request, with the id of each job that it names."""
+        named = (field for field in ("job", "fine_tune") if isinstance(request.get(field), str))
+        return request | {field: self.job_id(request[field]) for field in named}
 
     def watch(self, id: str) -> Job:
         """Waits with a progress bar."""

@@ -12,15 +12,18 @@ from cdlgan_cli.commands.options import (
     IdempotencyKey,
     Json,
     Limit,
+    Notes,
     Out,
     Owner,
     Sets,
     SpecFile,
+    Tags,
     Wait,
     completer,
     connect,
     destination,
     extension,
+    labels,
     save,
     tell_deleted,
 )
@@ -48,6 +51,9 @@ def _follow(session: "Session", id: str, as_json: bool) -> None:
 def submit(
     spec: SpecFile,
     sets: Sets = None,
+    name: Annotated[str | None, Option(help="What to call the study.")] = None,
+    tags: Tags = None,
+    notes: Notes = None,
     wait: Wait = False,
     idempotency_key: IdempotencyKey = None,
     as_json: Json = False,
@@ -56,7 +62,7 @@ def submit(
     from cdlgan_cli.commands.overrides import read_spec
     from cdlgan_cli.display import output
 
-    given = read_spec(spec, sets or ())
+    given = read_spec(spec, sets or ()) | labels(name, tags, notes)
     with connect(needs_worker=wait) as session:
         study = session.submit_study(given, idempotency_key)
         if not as_json:
@@ -160,10 +166,16 @@ def plot(
     out: Out = None,
     as_json: Json = False,
 ) -> None:
-    """Save a plot of a score against steps or training time."""
+    """Save a plot of a score against steps or training time.
+
+    If --out ends in .json, it gets the plot's numbers.
+    """
     with connect() as session:
+        if out and extension(out) == "json":
+            curves = session.study_curves(study, against, score, cells)
+            return save(curves.model_dump_json().encode(), destination(out, ""), as_json)
         png = session.study_plot(study, against, score, cells)
-    save(png, destination(out, f"{study}-{against}.png"), as_json)
+    return save(png, destination(out, f"{study}-{against}.png"), as_json)
 
 
 @app.command()

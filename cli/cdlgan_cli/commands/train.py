@@ -8,7 +8,18 @@ import typer
 from typer import Argument, Option
 
 from cdlgan.errors import CdlganError
-from cdlgan_cli.commands.options import DryRun, Json, Resolution, Sets, connect, time_option
+from cdlgan_cli.commands.options import (
+    DryRun,
+    Json,
+    Name,
+    Notes,
+    Resolution,
+    Sets,
+    Tags,
+    connect,
+    labels,
+    time_option,
+)
 
 app = typer.Typer()
 
@@ -35,6 +46,9 @@ def train(
     resolution: Resolution = None,
     method: Annotated[str | None, Option(help="The loss terms, such as cdl or plain.")] = None,
     sets: Sets = None,
+    name: Name = None,
+    tags: Tags = None,
+    notes: Notes = None,
     out: Annotated[
         Path | None, Option("--out", "-o", help="Where to make the job's folder of results.")
     ] = None,
@@ -61,7 +75,7 @@ def train(
     parent = stages.output_parent(path, out)
     options = validate(ImportOptions, without_none(resolution=resolution))
     given = without_none(kind="train", steps=steps, max_seconds=seconds, method=method)
-    request = overridden(given, sets or ())
+    request = overridden(given, sets or ()) | labels(name, tags, notes)
     if "dataset" in request:
         raise CdlganError("--set dataset: The first argument names the dataset. Remove this.")
     if request["kind"] != "train":
@@ -75,6 +89,7 @@ def train(
     )
 
     with printed_if_stopped(as_json), connect(needs_worker=True) as session:
+        request = session.with_ids(request)
         stages.check_before_import(session, request)
         with stages.ready_dataset(session, reference, upload, options, keep=not dry_run) as dataset:
             if resolution not in (None, dataset.resolution):
@@ -90,7 +105,9 @@ def train(
                 return show_dry_run(session.dry_run(request), as_json)
         elapsed = time.monotonic() - began if seconds else None
         job = (
-            stages.resume(session, earlier) if earlier else stages.start(session, request, elapsed)
+            stages.resume(session, earlier, request)
+            if earlier
+            else stages.start(session, request, elapsed)
         )
         job, files = stages.finish(session, job.id, parent)
     if as_json:

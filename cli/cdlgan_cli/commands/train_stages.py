@@ -22,6 +22,7 @@ from cdlgan_cli.commands.session import Session
 from cdlgan_cli.display import output
 from cdlgan_cli.display.summaries import say_import_notes, summary_of
 from cdlgan_cli.errors import Refused, unless_missing
+from cdlgan_store.jobs import labels
 
 Request = Mapping[str, Any]
 
@@ -126,18 +127,25 @@ def _copy_trained_on(session: Session, new: Dataset) -> Dataset | None:
     return max(uses, key=lambda use: use[0])[1] if uses else None
 
 
+def _run_of(request: Request) -> Request:
+    return {**labels.removed_from(request), "spent_seconds": 0}
+
+
 def earlier_job(session: Session, request: Request, dataset: Dataset) -> Job | None:
     for job in session.jobs(kind="train", owner=session.key.name, dataset=dataset.name):
         if dataset.created_at and job.created_at < dataset.created_at:
             # The name held other images then.
             break
-        is_same = {**job.request, "spent_seconds": 0} == {**request, "spent_seconds": 0}
-        if is_same and job.status != "cancelled":
+        if _run_of(job.request) == _run_of(request) and job.status != "cancelled":
             return job
     return None
 
 
-def resume(session: Session, job: Job) -> Job:
+def resume(session: Session, job: Job, request: Request) -> Job:
+    # Only what the line has changed, so that running it again undoes no later renaming.
+    given = labels.given_in(request).model_dump(exclude_unset=True)
+    if changed := {key: value for key, value in given.items() if value != job.request.get(key)}:
+        job = session.label(job.id, **changed)
     if job.status == "succeeded":
         output.say(f"Job {job.id} has done this already. --fresh trains anew.")
         return job

@@ -6,6 +6,7 @@ Names, errors and logs may hold anything, so every string passes through `plain`
 import json
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, redirect_stdout
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -38,6 +39,11 @@ def plain(value: object) -> str:
 
 def say(message: str) -> None:
     print(plain(message), file=sys.stderr, flush=True)
+
+
+def as_remarks() -> AbstractContextManager[object]:
+    """What is printed inside is no result, and goes to stderr."""
+    return redirect_stdout(sys.stderr)
 
 
 def line(*parts: object) -> None:

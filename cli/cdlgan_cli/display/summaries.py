@@ -1,11 +1,13 @@
 """Jobs, studies and datasets, as people read them."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Any
 
-from cdlgan_api.schemas import Dataset, DryRun, Job, Study
+from rich.filesize import decimal
+
+from cdlgan_api.schemas import Dataset, DryRun, Job, Study, Usage
 from cdlgan_api.study_results import columns
 from cdlgan_cli.display import output
 
@@ -66,6 +68,7 @@ def has_collapsed(warnings: list[str]) -> bool:
 
 def status_of(job: Job) -> str:
     status = "pausing" if job.pause_requested else job.status
+    status += f" #{job.place}" if job.place else ""
     return f"{status}, collapsed" if has_collapsed(job.warnings) else status
 
 
@@ -92,6 +95,44 @@ def scores_of(job: Job) -> str | None:
     return text
 
 
+def show_jobs(jobs: Iterable[Job], as_json: bool) -> None:
+    output.table(
+        jobs,
+        {
+            "id": lambda job: job.id,
+            "kind": lambda job: job.kind,
+            "status": status_of,
+            "progress": steps_of,
+            "owner": lambda job: job.owner,
+            "created": lambda job: job.created_at,
+            "size": lambda job: decimal(job.stored_bytes),
+            "score": lambda job: job.score and {job.score.name: job.score.value},
+            "scored": lambda job: job.score and basis_of(job, dict(job.score.scored_with)),
+            "tags": lambda job: job.tags,
+            "title": lambda job: job.title,
+        },
+        as_json,
+    )
+
+
+def show_usage(owners: Iterable[Usage], as_json: bool) -> None:
+    output.table(
+        owners,
+        {
+            "owner": lambda use: use.owner,
+            "device-hours": lambda use: f"{use.device_hours:,.2f}",
+            "lately": lambda use: f"{use.recent_device_hours:,.2f}",
+            "devices": lambda use: use.devices,
+            "jobs": lambda use: decimal(use.job_bytes),
+            "datasets": lambda use: decimal(use.dataset_bytes),
+            "max priority": lambda use: use.max_priority,
+            "max devices": lambda use: use.max_devices,
+            "max bytes": lambda use: use.max_bytes and decimal(use.max_bytes),
+        },
+        as_json,
+    )
+
+
 def show_job(job: Job, as_json: bool) -> None:
     if as_json:
         return output.json_document(job)
@@ -99,6 +140,9 @@ def show_job(job: Job, as_json: bool) -> None:
     output.fields(
         {
             "id": job.id,
+            "title": job.title,
+            "tags": job.tags,
+            "notes": job.notes,
             "kind": job.kind,
             "status": status_of(job),
             "waiting": job.waiting,
@@ -108,6 +152,7 @@ def show_job(job: Job, as_json: bool) -> None:
             "progress": steps_of(job),
             "time limit": time_limit_of(job.spec),
             "owner": job.owner,
+            "size": decimal(job.stored_bytes),
             "attempt": job.attempt or None,
             "created": job.created_at,
             "finished": job.finished_at,

@@ -27,6 +27,7 @@ Json = dict[str, Any]
 Serial = BigInteger().with_variant(Integer, "sqlite")
 NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
 _BROAD_FILTERS = ("owner", "dataset", "kind", "status")
+_BY_SCORE = ("score_kind", "merit", "number")
 
 
 class _Now(FunctionElement[float]):
@@ -80,8 +81,13 @@ class Job(Base):
         Index(
             "ix_jobs_queue",
             *("status", "blocked", "device", "nodes", "processes", "light", "plugins"),
-            *("priority", "number"),
+            *("priority", "owner", "number", "kind", "created_at"),
         ),
+        *(Index(None, column, "number") for column in ("name", "method", "created_at")),
+        Index(None, *_BY_SCORE),
+        *(Index(None, column, *_BY_SCORE) for column in ("owner", "dataset", "kind")),
+        Index(None, "status", "light", "owner", "priority", "number"),
+        Index(None, "owner", "stored_bytes"),
         NEVER_REUSE_IDS,
     )
 
@@ -97,6 +103,20 @@ class Job(Base):
     """The `length` that its request gave, once a resume has changed that."""
     owner: Mapped[str]
     idempotency_key: Mapped[str | None]
+
+    name: Mapped[str | None]
+    tags: Mapped[list[str]] = mapped_column(default=list, server_default="[]")
+    notes: Mapped[str | None]
+    method: Mapped[str | None]
+    score: Mapped[Json | None]
+    """The newest while it runs, and then that of the model which it gives by default."""
+    score_kind: Mapped[str] = mapped_column(default="", server_default="")
+    """Equal for scores that compare. Empty with no score."""
+    merit: Mapped[float] = mapped_column(default=0, server_default="0")
+    """The score, signed so that higher is better."""
+    stored_bytes: Mapped[int] = mapped_column(BigInteger, default=0, server_default="0")
+    picture_step: Mapped[int | None]
+    """That of its newest grid."""
 
     dataset: Mapped[str | None]
     """The stored dataset that the job reads or, for an import, makes."""
@@ -124,6 +144,9 @@ class Job(Base):
 
     status: Mapped[str] = mapped_column(default=Status.QUEUED)
     attempt: Mapped[int] = mapped_column(default=0)
+    devices: Mapped[int] = mapped_column(default=0, server_default="0")
+    """How many the running attempt holds."""
+    running_since: Mapped[float | None]
     failures: Mapped[int] = mapped_column(default=0)
     """Crashes since `furthest_step` last rose."""
     furthest_step: Mapped[int] = mapped_column(default=0)
@@ -144,6 +167,10 @@ class Job(Base):
     started_at: Mapped[float | None]
     finished_at: Mapped[float | None]
 
+    def update(self, columns: Json) -> None:
+        for name, value in columns.items():
+            setattr(self, name, value)
+
     @property
     def length(self) -> Json:
         return {name: self.spec.get(name) for name in ("steps", "max_seconds")}
@@ -156,6 +183,32 @@ class Job(Base):
         # A run that was extended can be ended at its old total again.
         step = self.result.get("step")
         return [*(each for each in self.earlier_results if each.get("step") != step), self.result]
+
+
+class Tag(Base):
+    """An index of `Job.tags`. That of jobs' text is in `jobs/search.py`."""
+
+    __tablename__ = "tags"
+
+    tag: Mapped[str] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(
+        Serial, ForeignKey("jobs.number", ondelete="CASCADE"), primary_key=True, index=True
+    )
+
+
+class Account(Base):
+    """An owner's use of devices in attempts that have ended, and the caps that an admin set."""
+
+    __tablename__ = "accounts"
+
+    owner: Mapped[str] = mapped_column(primary_key=True)
+    device_seconds: Mapped[float]
+    recent_seconds: Mapped[float]
+    """The same, decayed up to `charged_at`."""
+    charged_at: Mapped[float]
+    max_priority: Mapped[int | None]
+    max_devices: Mapped[int | None]
+    max_bytes: Mapped[int | None] = mapped_column(BigInteger)
 
 
 class Study(Base):
@@ -221,6 +274,7 @@ class Dataset(Base):
     prefix: Mapped[str | None]
     files: Mapped[Json | None]
     """The size and SHA-256 of each object under `prefix`."""
+    stored_bytes: Mapped[int] = mapped_column(BigInteger, default=0, server_default="0")
     created_at: Mapped[float] = mapped_column(default=NOW)
 
 

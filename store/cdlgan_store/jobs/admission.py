@@ -26,7 +26,7 @@ from cdlgan.specs.resolver import resolve_evaluation, resolve_training, resumed
 from cdlgan_store import datasets
 from cdlgan_store.db.tables import Dataset, Job, Json, Study
 from cdlgan_store.errors import Invalid
-from cdlgan_store.jobs import artifacts
+from cdlgan_store.jobs import artifacts, labels
 from cdlgan_store.scheduling import placement
 from cdlgan_store.scheduling.placement import Demand, Offer
 from cdlgan_store.settings import Settings
@@ -51,6 +51,7 @@ def admit(session: Session, request: Any, settings: Settings, fleet: Sequence[Of
         asked = Demand(**spec.resources.model_dump(), plugins=tuple(plugins.to_train(spec)))
         return (placement.on_best_device(asked, fleet) or asked._replace(device="cpu")).device
 
+    request = labels.removed_from(request)
     if isinstance(request, Mapping) and plain_spelling(request.get("kind")) == "train":
         return training(session, _resolved_training(session, request, likely_device))
     spec = resolve(request)
@@ -70,12 +71,13 @@ def settle(session: Session, job: Job, device: str) -> None:
     """Resolves a provisional spec for good, now that its datasets and its device are known."""
     study = session.scalar(select(Study).filter_by(id=job.study)) if job.study else None
     sized_for = (study and study.device) or device
-    spec = _resolved_training(session, job.request, lambda _: sized_for)
+    spec = _resolved_training(session, labels.removed_from(job.request), lambda _: sized_for)
     if job.planned_length:
         planned, spec = spec.model_dump(include=set(job.length)), resumed(spec, job.length)
         job.planned_length = planned if planned != job.length else None
     training(session, spec)
     job.spec, job.provisional = spec.model_dump(mode="json"), False
+    job.method = spec.method
     job.progress = {"total": spec.steps}
     if study:
         study.device = sized_for

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
-from sqlalchemy import Select, select
+from sqlalchemy import Select, func, select, update
 from sqlalchemy.orm import Session
 
 from cdlgan.formats.checkpoint import checkpoints_to_drop
@@ -12,6 +12,8 @@ from cdlgan_store.errors import Conflict, Invalid
 from cdlgan_store.jobs import dependents
 from cdlgan_store.jobs.states import UNFINISHED
 from cdlgan_store.storage import garbage
+
+IS_PICTURE = (Artifact.role == "grid") | (Artifact.name == "samples.png")
 
 
 def newest_first(job_id: str, role: str) -> Select[Artifact]:
@@ -39,6 +41,7 @@ def register(session: Session, job: Job, artifact: Artifact) -> None:
         artifact.best |= earlier.best
     session.merge(artifact)
     if artifact.role != "checkpoint":
+        _recount(session, job.id)
         return
     if artifact.step > job.furthest_step:
         job.furthest_step, job.failures = artifact.step, 0
@@ -46,29 +49,41 @@ def register(session: Session, job: Job, artifact: Artifact) -> None:
     best = best_of(held)
     steps = (checkpoint.step for checkpoint in held)
     dropped = checkpoints_to_drop(steps, job.spec["keep_checkpoints"], best.step if best else None)
-    unneeded = set(dropped) - _needed_steps(session, job)
-    remove(session, (checkpoint for checkpoint in held if checkpoint.step in unneeded))
+    unneeded = set(dropped) - needed_steps(session, job)
+    remove(session, job.id, (checkpoint for checkpoint in held if checkpoint.step in unneeded))
 
 
-def _needed_steps(session: Session, job: Job) -> set[int | str | None]:
+def needed_steps(session: Session, job: Job) -> set[int | str | None]:
     """The last and the best of each finished stage, and those that unfinished jobs name."""
     return {
         *(model.step for model in session.scalars(newest_first(job.id, "model"))),
         *(stage.get("best_step") for stage in job.stages),
+        *((stage.get("preferred") or {}).get("step") for stage in job.stages),
         *(each.spec.get("checkpoint") for each in session.scalars(dependents.of_models([job.id]))),
     }
 
 
-def remove(session: Session, artifacts: Iterable[Artifact]) -> None:
+def remove(session: Session, job_id: str, artifacts: Iterable[Artifact]) -> None:
     for artifact in artifacts:
         garbage.discard(session, artifact.key)
         session.delete(artifact)
+    _recount(session, job_id)
+
+
+def _recount(session: Session, job_id: str) -> None:
+    """Keeps what lists tell of a job's files in its own row."""
+    session.flush()
+    own = Artifact.job_id == job_id
+    size = select(func.coalesce(func.sum(Artifact.size), 0)).where(own).scalar_subquery()
+    step = select(func.max(Artifact.step)).where(own, IS_PICTURE).scalar_subquery()
+    session.execute(update(Job).filter_by(id=job_id).values(stored_bytes=size, picture_step=step))
 
 
 def drop_after(session: Session, job_id: str, step: int) -> None:
     """Removes what a run that resumes from `step` will make again. It may never reach a model."""
     later = (Artifact.step > step) & (Artifact.role != "model")
-    remove(session, session.scalars(select(Artifact).filter_by(job_id=job_id).where(later)).all())
+    found = session.scalars(select(Artifact).filter_by(job_id=job_id).where(later)).all()
+    remove(session, job_id, found)
 
 
 def model(session: Session, job: Job, choice: str | int) -> Artifact:

@@ -3,14 +3,15 @@
 import secrets
 from collections.abc import Sequence
 
-from sqlalchemy import and_, or_, select
+from sqlalchemy import Select, and_, or_, select
 from sqlalchemy.orm import Session
 
 from cdlgan_store.db.database import now
 from cdlgan_store.db.tables import Dataset, Job, JobEvent, Json
-from cdlgan_store.jobs import outbox
+from cdlgan_store.jobs import outbox, scores, search
 from cdlgan_store.jobs.outcomes import Outcome
 from cdlgan_store.jobs.states import UNFINISHED, Status
+from cdlgan_store.scheduling import accounts
 from cdlgan_store.storage import garbage
 
 
@@ -25,6 +26,8 @@ def add_event(session: Session, job: Job, type: str, data: Json) -> None:
 
 
 def set_status(session: Session, job: Job, status: Status, reason: str | None = None) -> None:
+    if job.status == Status.RUNNING:
+        accounts.charge(session, job)
     job.status = status
     job.pause_requested = False
     job.finished_at = None if status in UNFINISHED else now(session)
@@ -36,6 +39,7 @@ def set_status(session: Session, job: Job, status: Status, reason: str | None = 
 def enqueue(session: Session, *jobs: Job) -> None:
     session.add_all(jobs)
     session.flush()
+    search.add(session, jobs)
     for job in jobs:
         set_status(session, job, Status.QUEUED)
 
@@ -61,6 +65,7 @@ def end_attempt(session: Session, job: Job, outcome: Outcome, max_failures: int)
         outcome = Outcome.model_validate(job.peer_outcome)
     if outcome.kind == "succeeded":
         job.result = outcome.result
+        job.update(scores.of_result(job.result, job.spec))
         finish(session, job, Status.SUCCEEDED)
         return
     if job.kind == "import":
@@ -79,11 +84,14 @@ def end_attempt(session: Session, job: Job, outcome: Outcome, max_failures: int)
         set_status(session, job, Status.QUEUED, outcome.reason)
 
 
-def readers(session: Session, dataset: str) -> list[Job]:
-    """The unfinished jobs that need a dataset, locked. An import's reference is its base."""
+def needing(dataset: str) -> Select[Job]:
+    """The unfinished jobs that need a dataset. An import's reference is its base."""
     needs_it = or_(and_(Job.dataset == dataset, Job.kind != "import"), Job.reference == dataset)
-    jobs = select(Job).where(Job.status.in_(UNFINISHED), needs_it)
-    return list(session.scalars(jobs.with_for_update()))
+    return select(Job).where(Job.status.in_(UNFINISHED), needs_it)
+
+
+def readers(session: Session, dataset: str) -> list[Job]:
+    return list(session.scalars(needing(dataset).with_for_update()))
 
 
 def awaits_import(session: Session, job: Job) -> bool:

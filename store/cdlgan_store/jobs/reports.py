@@ -21,6 +21,7 @@ from cdlgan_store.db.tables import Artifact, Job, JobEvent, Lease, LogLine
 from cdlgan_store.jobs import artifacts, metrics
 from cdlgan_store.jobs.lifecycle import add_event
 from cdlgan_store.jobs.outcomes import storable
+from cdlgan_store.jobs.scores import of_result
 
 _MAX_WARNINGS = 100
 
@@ -57,6 +58,8 @@ def record(
             case Scored():
                 point = scores.setdefault(event.step, {})
                 point.update(event.report.scores, train_seconds=event.train_seconds)
+                scored = {"step": event.step, "score_report": data["report"]}
+                job.update(of_result(scored, job.spec))
                 add_event(session, job, event.type, data)
             case Started():
                 progress["step"] = event.step

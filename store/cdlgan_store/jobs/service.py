@@ -13,11 +13,11 @@ from cdlgan.specs.resolver import resumed
 from cdlgan_store import datasets
 from cdlgan_store.db.tables import Job, Json, Study
 from cdlgan_store.errors import Conflict, Invalid, NotFound, QueueFull
-from cdlgan_store.jobs import admission, dependents, lifecycle
+from cdlgan_store.jobs import admission, dependents, labels, lifecycle, search
 from cdlgan_store.jobs.imports import ImportSpec
 from cdlgan_store.jobs.states import UNFINISHED, Status
 from cdlgan_store.keys import Caller
-from cdlgan_store.scheduling import fleet
+from cdlgan_store.scheduling import accounts, fleet
 from cdlgan_store.settings import Settings
 from cdlgan_store.storage import garbage
 
@@ -47,8 +47,9 @@ def submit(
     if earlier := sent_before(session, Job, request, caller, idempotency_key):
         return earlier
     admitted = admission.admit(session, request, settings, fleet.offers(session))
-    check_room(session, settings)
+    check_room(session, settings, caller.name)
     job = new(request, admitted, caller, idempotency_key=idempotency_key)
+    accounts.check_caps(session, job)
     if not dry_run:
         datasets.send_for(session, job)
         lifecycle.enqueue(session, job)
@@ -56,7 +57,7 @@ def submit(
 
 
 def new(request: Json, admitted: admission.Admitted, caller: Caller, **columns: Any) -> Job:
-    spec = admitted.spec
+    spec, given = admitted.spec, labels.given_in(request)
     return Job(
         id=lifecycle.new_job_id(),
         kind=spec.kind,
@@ -64,6 +65,10 @@ def new(request: Json, admitted: admission.Admitted, caller: Caller, **columns: 
         spec=spec.model_dump(mode="json"),
         provisional=spec.kind == "train",
         owner=caller.name,
+        name=given.name,
+        tags=given.tags or [],
+        notes=given.notes,
+        method=spec.method if isinstance(spec, TrainSpec) else None,
         dataset=admitted.dataset,
         reference=admitted.reference,
         reference_sha256=admitted.reference_sha256,
@@ -108,16 +113,27 @@ def _repeats(request: Any, earlier: Job | Study) -> bool:
     # A job from before requests were kept has its spec for one. A retry names only part of that.
     if earlier.request == earlier.spec and isinstance(request, dict):
         request = merge(earlier.request, request)
-    return bool(request == earlier.request)
+    return bool(labels.removed_from(request) == labels.removed_from(earlier.request))
 
 
-def check_room(session: Session, settings: Settings, count: int = 1) -> None:
+def check_room(session: Session, settings: Settings, owner: str, count: int = 1) -> None:
+    accounts.check_room(session, owner)
     queued = session.scalar(select(func.count()).where(Job.status == Status.QUEUED)) or 0
     if queued + count > settings.max_queued_jobs:
         raise QueueFull(
             f"The queue is too full for {count:,} more: it holds {queued:,} of "
             f"{settings.max_queued_jobs:,} jobs. Wait for some to run, or cancel some."
         )
+
+
+def relabel(session: Session, job_id: str, caller: Caller, given: labels.Labels) -> Job:
+    """Changes only the labels that are given."""
+    job = _own(session, job_id, caller)
+    job.update(given.model_dump(exclude_unset=True))
+    job.tags = job.tags or []
+    search.remove(session, [job])
+    search.add(session, [job])
+    return job
 
 
 def cancel(session: Session, job_id: str, caller: Caller) -> Job:
@@ -171,7 +187,7 @@ def resume(
     if length.get("max_seconds", math.inf) <= (used := (job.result or {}).get("train_seconds", 0)):
         message = f"max_seconds is the new total, and the job has trained for {used:.0f} s."
         raise Invalid(message, "max_seconds")
-    check_room(session, settings)
+    check_room(session, settings, job.owner)
     datasets.check_unchanged(session, job)
     spec = validate(TrainSpec, job.spec)
     if changed or (length and job.provisional):
@@ -203,6 +219,7 @@ def remove(session: Session, jobs: Sequence[Job], caller: Caller, *, force: bool
     for parent in dict.fromkeys(child.parent for child in children):
         own = [child for child in children if child.parent == parent]
         dependents.refuse_or_fail(session, own, f"the model of {parent}", caller, force=force)
+    search.remove(session, jobs)
     for job in jobs:
         if job.kind == "import" and job.status in UNFINISHED:
             # This frees its dataset's name, and fails the jobs that wait for it.

@@ -7,15 +7,16 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from cdlgan.specs import Problem, SpecError
-from cdlgan.specs.study import Cell, StudySpec
+from cdlgan.specs.study import Cell
 from cdlgan_store import datasets
 from cdlgan_store.db.tables import Job, Json, Study
 from cdlgan_store.errors import Conflict, Invalid, NotFound
 from cdlgan_store.jobs import admission, lifecycle
 from cdlgan_store.jobs import service as jobs
+from cdlgan_store.jobs.labels import StudyRequest
 from cdlgan_store.jobs.states import UNFINISHED, Status
 from cdlgan_store.keys import Caller
-from cdlgan_store.scheduling import fleet
+from cdlgan_store.scheduling import accounts, fleet
 from cdlgan_store.settings import Settings
 
 
@@ -51,22 +52,23 @@ def status_of(tally: Counter[str]) -> Status:
 
 def submit(
     session: Session,
-    spec: StudySpec,
+    spec: StudyRequest,
     cells: Sequence[Cell],
     caller: Caller,
     settings: Settings,
     idempotency_key: str | None = None,
 ) -> Study:
     """`cells` are the spec's. They take a moment to make, so that is done outside the lock."""
-    document = spec.model_dump(mode="json")
+    shared = spec.model_dump(include={"tags", "notes"}, exclude_none=True)
+    document = spec.model_dump(mode="json", exclude={"tags", "notes"}) | shared
     if earlier := jobs.sent_before(session, Study, document, caller, idempotency_key):
         return earlier
     seeds = spec.seeds or [cells[0].spec.seed]
-    jobs.check_room(session, settings, len(cells) * len(seeds))
+    jobs.check_room(session, settings, caller.name, len(cells) * len(seeds))
     study_id = lifecycle.new_job_id().replace("job", "study")
     offers, rows = fleet.offers(session), []
     for cell in cells:
-        request = {"kind": "train", **cell.given}
+        request = {"kind": "train", **cell.given, **shared}
         with cell.place.blamed():
             try:
                 admitted = admission.admit(session, request, settings, offers)
@@ -77,6 +79,7 @@ def submit(
             seeded = admitted._replace(spec=admitted.spec.model_copy(update={"seed": seed}))
             runs.append(jobs.new({**request, "seed": seed}, seeded, caller, study=study_id))
             datasets.send_for(session, runs[-1])
+        accounts.check_caps(session, runs[0])
         rows.append(runs)
     # Seed by seed, so that every cell has a first figure early.
     lifecycle.enqueue(session, *(job for of_seed in zip(*rows, strict=True) for job in of_seed))

@@ -11,7 +11,8 @@ from cdlgan_store.db.tables import NOW, Job, Lease, Worker
 from cdlgan_store.jobs import admission, lifecycle
 from cdlgan_store.jobs.outcomes import Outcome, storable
 from cdlgan_store.jobs.states import Status
-from cdlgan_store.scheduling import placement
+from cdlgan_store.scheduling import accounts, fairness, placement
+from cdlgan_store.scheduling.fairness import Standing, Waiting
 from cdlgan_store.scheduling.placement import Demand, Node, Offer
 
 
@@ -92,7 +93,9 @@ def claim(database: Database, worker_id: str) -> Job | None:
             return job
         job.attempt += 1
         job.rendezvous = job.peer_outcome = None
-        job.started_at = job.started_at or now(session)
+        job.running_since = now(session)
+        job.started_at = job.started_at or job.running_since
+        job.devices = fairness.devices(accounts.demand_of(job)._replace(device=nodes[0].device))
         lifecycle.set_status(session, job, Status.RUNNING)
         session.add_all(
             Lease(job_id=job.id, attempt=job.attempt, node_rank=rank, **node._asdict())
@@ -104,21 +107,26 @@ def claim(database: Database, worker_id: str) -> Job | None:
 def _choose(session: Session, worker_id: str) -> tuple[int, list[Node]] | None:
     # A job whose last ranks may still be alive keeps its place until their leases are gone.
     is_held = Job.number.in_(select(Job.number).join(Lease).correlate(None))
-    # Among jobs of one demand and priority only the oldest can be next.
+    # Among jobs of one owner, demand and priority only the oldest can be next.
     demand = (Job.device, Job.nodes, Job.processes, case((Job.light, Job.kind)), Job.plugins)
-    oldest = func.min(Job.number)
+    group = (is_held, Job.owner, Job.priority, *demand)
     heads = session.execute(
-        select(oldest, is_held, *demand)
+        select(func.min(Job.number), func.min(Job.created_at), *group)
         .where(Job.status == Status.QUEUED, Job.blocked == False)  # noqa: E712
-        .group_by(*demand, Job.priority, is_held)
-        .order_by(Job.priority.desc(), oldest)
+        .group_by(*group)
     ).all()
     if not heads:
         return None
+    moment, fleet = now(session), offers(session)
+    waiting = [
+        Waiting(number, owner, priority, Demand._make((*size, tuple(parts.split()))), moment - sent)
+        for number, sent, _, owner, priority, *size, parts in heads
+    ]
+    standings = accounts.standings(session, {job.owner for job in waiting})
     busy = {slot for slots in session.scalars(select(Lease.slots)) for slot in slots}
-    queue = ((head[0], Demand._make((*head[2:-1], head[-1].splitlines()))) for head in heads)
-    held = {head[0] for head in heads if head[1]}
-    return placement.choose(queue, offers(session), busy, worker_id, held)
+    held = {head[0] for head in heads if head[2]}
+    queue = fairness.in_turn(waiting, standings, fleet)
+    return placement.choose(queue, fleet, busy, worker_id, held)
 
 
 def held_by(session: Session, worker_id: str) -> list[tuple[Lease, Job]]:
@@ -160,14 +168,22 @@ def dismiss_lost(database: Database, max_failures: int, as_of: float | None = No
         return [worker.name for worker in workers]
 
 
-def why_waiting(job: Job, fleet: Sequence[Offer]) -> str:
+def why_waiting(job: Job, fleet: Sequence[Offer], standing: Standing = fairness.NEWCOMER) -> str:
     if job.blocked:
         return "Waiting for its dataset to be imported."
+    if standing.is_full:
+        return f"Waiting for room: '{job.owner}' stores as much as it may. {accounts.FULL}"
     if not fleet:
         return "No worker is running. Start one with `cdlgan worker`."
-    needed = job.plugins.splitlines()
-    asked = Demand(job.device, job.nodes, job.processes, job.kind if job.light else None, needed)
+    asked = accounts.demand_of(job)
+    needed, cap = asked.plugins, standing.max_devices
     if demand := placement.on_best_device(asked, fleet):
+        devices = fairness.devices(demand)
+        if cap is not None and devices and standing.devices + devices > cap:
+            return (
+                f"Waiting under a cap: it needs {devices} device(s), and '{job.owner}' is using "
+                f"{standing.devices} of the {cap} that it may."
+            )
         if placement.on_best_device(demand, placement.healthy(fleet)):
             return f"Waiting for its turn on {demand.device}."
         return next(offer.trouble for offer in fleet if offer.trouble and offer.slots(demand))
