@@ -128,7 +128,7 @@ def test_the_command_reference_is_current():
     assert page == (ROOT / "docs" / "commands.md").read_text("utf-8"), "Run its script again."
 
 
-@pytest.mark.parametrize("page", ["guide.md", "cli.md"])
+@pytest.mark.parametrize("page", ["guide.md", "cli.md", "sharing.md"])
 def test_the_manuals_command_lines_parse(page):
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
     lines = re.findall(r"\bcdlgan ([^|)\n]*)", "".join(blocks))

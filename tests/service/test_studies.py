@@ -187,12 +187,12 @@ def test_the_table_says_what_its_scores_are_from(service, end):
         "reference_samples": 1797,
     }
     # An older report holds no name.
-    end(study["jobs"][0]["id"], 1, score_report={**basis, "reference": None})
+    end(study["jobs"][0]["id"], 1, step=20, score_report={**basis, "reference": None})
     assert service.call("GET", f"{path}.json")["rows"][0]["scored_with"] == [basis]
     (record,) = csv.DictReader(io.StringIO(service.client.get(f"{path}.csv").text))
     assert {name: record[name] for name in basis} == {k: str(v) for k, v in basis.items()}
 
-    end(study["jobs"][1]["id"], 2, score_report={**basis, "reference_sha256": "3" * 64})
+    end(study["jobs"][1]["id"], 2, step=20, score_report={**basis, "reference_sha256": "3" * 64})
     head, _, row = service.client.get(f"{path}.md").text.splitlines()
     assert head.endswith("| reference | extractor |")
     assert row.endswith("| digits (11111111); digits (33333333) | classifier |")

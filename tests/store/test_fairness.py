@@ -72,7 +72,7 @@ def test_a_week_of_fifty_owners():
     for hour in range(7 * 24):
         if hour < 4 * 24:
             lab.send(f"owner-{hour % 44}", draw.choice(sizes), draw.randint(1, 6))
-        if hour % 40 == 30:
+        if hour in (55, 85, 115, 145):
             newcomers.append(len(lab.sent))
             lab.send(f"new-{hour}", gpus(), 1)
         before = len(lab.starts)

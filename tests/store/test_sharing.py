@@ -68,7 +68,7 @@ def test_labels_find_jobs_and_leave_runs_alone(queue):
     assert listed(queue, since=20, until=30) == [marks]
 
 
-def test_each_kind_of_score_is_ranked_on_its_own_across_pages(queue):
+def test_each_kind_of_score_is_ranked_on_its_own_across_pages(queue, monkeypatch):
     reports = [report("fid", value) for value in (3, 1e-7, 3, 3, 2.5)]
     reports += [report("fid", 2, samples=5), report("coverage", 0.1), report("coverage", 0.9)]
     unscored, ids = queue.submit(), [queue.submit() for _ in reports]
@@ -79,6 +79,9 @@ def test_each_kind_of_score_is_ranked_on_its_own_across_pages(queue):
     rest = [ids[7], ids[6], unscored]
     assert listed(queue, "score") in ([*fid, ids[5], *rest], [ids[5], *fid, *rest])
     assert listed(queue, "score", columns={"score_kind": queue.job(ids[0]).score_kind}) == fid
+    for many in (2, 100):
+        monkeypatch.setattr(listing, "_MANY", many)
+        assert listed(queue, "score", search="dig s") == listed(queue, "score")
     with pytest.raises(Invalid), queue.database.read() as session:
         listing.page(session, listing.Filters(), "score", "5", 2)
 

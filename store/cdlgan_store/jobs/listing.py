@@ -13,6 +13,8 @@ from cdlgan_store.errors import Invalid
 from cdlgan_store.jobs import search
 from cdlgan_store.jobs.states import Sort
 
+# With more matches than this, going down the index of scores beats sorting them.
+_MANY = 1000
 _NUMBER = r"([0-9]{1,18})"
 _SCORE_CURSOR = rf"([^\0]*)~(-?[0-9]+(?:\.[0-9]+)?(?:e[+-][0-9]+)?)~{_NUMBER}"
 
@@ -32,7 +34,7 @@ def page(
     session: Session, filters: Filters, sort: Sort, cursor: str | None, limit: int
 ) -> tuple[list[Job], str | None]:
     """By score, each kind of score is ranked on its own, and jobs with none come last."""
-    query, number = _filtered(session, filters)
+    query, number = _filtered(session, filters, sort)
     keys = [Job.score_kind, Job.merit, Job.number] if sort == "score" else [number]
     if cursor is not None:
         place, seen = tuple_(*keys), tuple_(*_read_cursor(cursor, sort))
@@ -55,7 +57,7 @@ def _read_cursor(cursor: str, sort: Sort) -> tuple[Any, ...]:
     raise Invalid("Give the `next` of the page before, with the same sort.", "cursor")
 
 
-def _filtered(session: Session, filters: Filters) -> tuple[Select[Job], Any]:
+def _filtered(session: Session, filters: Filters, sort: Sort) -> tuple[Select[Job], Any]:
     """Also the job's number in the table that should drive the query, whose index is in order."""
     columns = {name: value for name, value in filters.columns.items() if value}
     query: Select[Job] = select(Job).filter_by(**columns)
@@ -64,12 +66,17 @@ def _filtered(session: Session, filters: Filters) -> tuple[Select[Job], Any]:
     texts = (filters.search, filters.tag, filters.called, *columns.values())
     if any("\0" in text for text in texts if text):
         return select(Job).where(false()), number
+    indexes: list[tuple[Any, list[Any], list[Any]]] = []
     if filters.tag:
-        number = Tag.number
-        query = query.join(Tag, number == Job.number).where(Tag.tag == filters.tag)
-    if conditions := search.conditions(session, filters.search or ""):
-        number = search.TEXTS.c.rowid
-        query = query.join(search.TEXTS, number == Job.number).where(*conditions)
+        indexes.append((Tag.number, [Tag.tag == filters.tag], [Tag.tag == filters.tag]))
+    if conditions := search.conditions(session, text := filters.search or ""):
+        by_row = search.conditions(session, text, indexed=False)
+        indexes.append((search.TEXTS.c.rowid, conditions, by_row))
+    for key, found, by_row in indexes:
+        if sort == "score" and session.scalar(select(key).where(*found).offset(_MANY).limit(1)):
+            query = query.where(select(key).where(key == Job.number, *by_row).exists())
+        else:
+            query, number = query.where(key == Job.number, *found), key
     if filters.called:
         start = search.start_of_id(filters.called)
         by_id = Job.id.between(start, start.ljust(16, "f")) if start else false()

@@ -18,7 +18,6 @@ TEXTS = table("job_search", column("rowid", BigInteger), column("content", Text)
 # With fewer digits than git's four, a mistyped name would find some job.
 _START_OF_ID = re.compile(r"(?:job-)?([0-9a-f]{4,12})")
 _CAPITALS = str.maketrans("0123456789abcdef", "ABCDEFGHIJKLMNOP")
-_TRIGRAM = 3
 
 
 def start_of_id(text: str) -> str | None:
@@ -31,11 +30,18 @@ def _folded(text: str) -> str:
 
 def _id_word(job_id: str) -> str:
     """In capitals, which folded text never has, so that no word is found inside an id."""
-    return "Z" + job_id.removeprefix("job-").translate(_CAPITALS)
+    return "ZZ" + job_id.removeprefix("job-").translate(_CAPITALS)
+
+
+def _padded(word: str) -> str:
+    """A trigram index finds nothing shorter than three, so such pieces are stored filled out."""
+    return word.rjust(3, "Y")
 
 
 def content_of(job_id: str, *texts: str | None) -> str:
-    return "\n".join([_id_word(job_id), *(_folded(text) for text in texts if text)])
+    words = _folded(" ".join(filter(None, texts))).split()
+    short = {word[at : at + size] for word in words for at in range(len(word)) for size in (1, 2)}
+    return " ".join([_id_word(job_id), *words, *map(_padded, sorted(short))])
 
 
 def add(session: Session, jobs: Sequence[Job]) -> None:
@@ -54,21 +60,21 @@ def remove(session: Session, jobs: Iterable[Job]) -> None:
     session.execute(delete(Tag).where(Tag.number.in_(numbers)))
 
 
-def conditions(session: Session, text: str) -> list[ColumnElement[bool]]:
-    """On `TEXTS`: every word is somewhere in the job's text, or starts its id."""
+def conditions(session: Session, text: str, *, indexed: bool = True) -> list[ColumnElement[bool]]:
+    """On `TEXTS`: every word is somewhere in the job's text, or starts its id.
+
+    Those that are not `indexed` are quicker for one row at a time.
+    """
     words = [
-        [word, _id_word(word)] if start_of_id(word) or re.fullmatch("job-.+", word) else [word]
+        [word, _id_word(word)]
+        if start_of_id(word) or re.fullmatch("job-.+", word)
+        else [_padded(word)]
         for word in _folded(text).split()
     ]
     content = TEXTS.c.content
     if session.get_bind().dialect.name != "sqlite":
         return [or_(*(content.contains(form, autoescape=True) for form in each)) for each in words]
-    found, phrases = [], []
-    for forms in words:
-        if min(map(len, forms)) < _TRIGRAM:
-            found.append(or_(*(func.instr(content, form) > 0 for form in forms)))
-        else:
-            phrases.append(" OR ".join('"' + form.replace('"', '""') + '"' for form in forms))
-    if phrases:
-        found.append(content.match(" AND ".join(f"({phrase})" for phrase in phrases)))
-    return found
+    if not indexed or not words:
+        return [or_(*(func.instr(content, form) > 0 for form in each)) for each in words]
+    quoted = (['"' + form.replace('"', '""') + '"' for form in each] for each in words)
+    return [content.match(" AND ".join(f"({' OR '.join(each)})" for each in quoted))]
