@@ -65,6 +65,7 @@ def row(label: str, *seconds: float) -> None:
 def serving() -> Iterator[tuple[Service, Client]]:
     """With `digits` imported, and with the threads that the library would use."""
     with tempfile.TemporaryDirectory() as folder, Service(folder) as service:
+        del service.environment["CDLGAN_WORKER_PRELOAD"]
         for name in ("OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES"):
             del service.environment[name]
             service.environment |= {name: os.environ[name]} if name in os.environ else {}

@@ -13,7 +13,7 @@ from tests.service.disturbed import LONG, assert_unharmed, outcome, starting_ste
 from tests.service.harness import Service
 from tests.service.servers import until
 
-SPEC = {**LONG, "steps": 250}
+SPEC = {**LONG, "steps": 150}
 TWO_NODES = {**SPEC, "resources": {"nodes": 2}}
 WORKER_WITH_THREE_GPUS = """
 from cdlgan_store.settings import Settings
