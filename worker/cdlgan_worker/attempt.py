@@ -210,6 +210,9 @@ class Attempt(threading.Thread):
             job.rendezvous = rendezvous.model_dump() if rendezvous else None
 
         self._link.write(begin)
+        if self._job.device == "auto" and self.lease.device == "cpu" and not self._job.light:
+            for problem in self._hardware.problems:
+                self._warn(problem)
         return rendezvous
 
     def _warn(self, message: str) -> None:

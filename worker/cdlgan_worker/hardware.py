@@ -6,21 +6,22 @@ import shutil
 import socket
 import subprocess
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import psutil
 from sqlalchemy import make_url
 
 from cdlgan.runtime.threads import usable_cores, usable_threads
-from cdlgan_store.errors import SetupError
 from cdlgan_store.settings import Settings
 
 # Only torch knows which devices it can use, and the worker stays small by not loading it.
 _PROBE = """
-import json, torch
-gpus = [str(torch.cuda.get_device_properties(i).uuid) for i in range(torch.cuda.device_count())]
-print(json.dumps([gpus, torch.backends.mps.is_available()]))
+import json
+from cdlgan.runtime.device import find_devices
+print(json.dumps(find_devices()))
 """
+_PROBE_SECONDS = 100
 
 
 @dataclass(frozen=True)
@@ -31,21 +32,32 @@ class Hardware:
     gpus: dict[str, str]
     """Each GPU's UUID, and its name in CUDA_VISIBLE_DEVICES."""
     mps: bool
+    problems: Sequence[str] = ()
+    """Why GPUs of this machine are not offered, each with its mend."""
 
     @classmethod
     def detect(cls) -> "Hardware":
-        uuids, mps = [], False
-        if shutil.which("nvidia-smi") or sys.platform == "darwin":
-            probe = subprocess.run([sys.executable, "-P", "-c", _PROBE], capture_output=True)
-            if probe.returncode:
-                raise SetupError(
-                    "torch cannot list the GPUs. Mend the driver, or hide them by setting "
-                    f"CUDA_VISIBLE_DEVICES to nothing. {probe.stderr.decode()[-500:]}"
-                )
-            uuids, mps = json.loads(probe.stdout.splitlines()[-1])
+        may_have_gpu = shutil.which("nvidia-smi") or sys.platform == "darwin"
+        uuids, mps, problems = _probe() if may_have_gpu else ({}, False, [])
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        names = visible.split(",") if visible else map(str, range(len(uuids)))
-        return cls(usable_cores(), usable_threads(), dict(zip(uuids, names, strict=False)), mps)
+        gpus = {uuid: visible.split(",")[int(i)] if visible else i for i, uuid in uuids.items()}
+        return cls(usable_cores(), usable_threads(), gpus, mps, problems)
+
+
+def _probe() -> tuple[dict[str, str], bool, list[str]]:
+    """A driver can also crash or hang the process that asks. The CPU is still worth offering."""
+    command = [sys.executable, "-P", "-c", _PROBE]
+    try:
+        probe = subprocess.run(command, capture_output=True, timeout=_PROBE_SECONDS)
+    except subprocess.TimeoutExpired:
+        cause = f"no answer in {_PROBE_SECONDS} s"
+    else:
+        if not probe.returncode:
+            uuids, mps, problems = json.loads(probe.stdout.splitlines()[-1])
+            return uuids, mps, problems
+        last_line = probe.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        cause = last_line or f"it ended with status {probe.returncode}"
+    return {}, False, [f"No GPU is used, as torch cannot list them ({cause}). Check the driver."]
 
 
 def own_address(settings: Settings) -> str:

@@ -1,10 +1,15 @@
 """Choosing a device, and setting it up for speed."""
 
 import ctypes
+import logging
 import os
 import platform
-from collections.abc import Callable, Iterator
+import re
+import warnings
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from typing import NamedTuple
 
 import torch
 
@@ -12,25 +17,105 @@ from cdlgan.errors import DeviceError
 from cdlgan.runtime.threads import usable_threads
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
-_IS_PRESENT: dict[str, Callable[[], bool]] = {
-    "cuda": torch.cuda.is_available,
-    "mps": torch.backends.mps.is_available,
-    "cpu": lambda: True,
-}
+# The oldest Linux driver for each major version of CUDA.
+_DRIVERS = {"12": 525, "13": 580}
+_BUILDS = "https://pytorch.org/get-started/locally/"
+
+logger = logging.getLogger(__name__)
+
+
+class Devices(NamedTuple):
+    gpus: dict[int, str]
+    """The UUID of each GPU that torch can use, by its index."""
+    mps: bool
+    problems: list[str]
+    """Why other GPUs cannot be used, each with its mend."""
+
+
+@cache
+def find_devices() -> Devices:
+    """Starts CUDA's driver, but takes no memory on any GPU."""
+    gpus, problems = {}, []
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            # The count comes from NVML, which answers even if the driver is too old for CUDA.
+            if torch.cuda.device_count():
+                torch.cuda.init()
+            cards = list(map(torch.cuda.get_device_properties, range(torch.cuda.device_count())))
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        cards, problems = [], [_driver_problem(str(error))]
+    for index, card in enumerate(cards):
+        built_for = torch.cuda.get_arch_list()
+        if torch.version.hip or has_kernels((card.major, card.minor), built_for):
+            gpus[index] = str(card.uuid)
+        else:
+            problems.append(
+                f"GPU {index} ({card.name}) is not used: it is sm_{card.major}{card.minor}, and "
+                f"torch {torch.__version__} has kernels only for {', '.join(built_for)}. Install "
+                f"another build from {_BUILDS}. Those for CUDA 12.6 serve sm_50 to sm_90."
+            )
+    return Devices(gpus, torch.backends.mps.is_available(), problems)
+
+
+def has_kernels(capability: tuple[int, int], built_for: Iterable[str]) -> bool:
+    """Machine code (`sm_`) runs on later cards of its major version, and PTX on all later ones."""
+    for kind, major, minor, suffix in re.findall(r"(\w+)_(\d+)(\d)([af]?)", " ".join(built_for)):
+        built = int(major), int(minor)
+        if suffix == "a":
+            fits = capability == built
+        else:
+            is_portable = kind == "compute" and not suffix
+            fits = capability >= built and (is_portable or capability[0] == built[0])
+        if fits:
+            return True
+    return False
+
+
+def _driver_problem(error: str) -> str:
+    if not (found := re.search(r"too old \(found version (\d+)\)", error)):
+        return f"No GPU is used, as CUDA does not start. {error}"
+    major, minor = divmod(int(found[1]) // 10, 100)
+    needed = _DRIVERS.get(str(torch.version.cuda).partition(".")[0])
+    return (
+        f"No GPU is used: the NVIDIA driver serves CUDA up to {major}.{minor}, and torch "
+        f"{torch.__version__} is built for CUDA {torch.version.cuda}. Install "
+        f"{f'driver {needed} or later' if needed else 'a newer driver'}, or a build of torch for "
+        f"CUDA {major} from {_BUILDS}."
+    )
+
+
+@cache
+def _warn_once(problem: str) -> None:
+    logger.warning("%s", problem)
 
 
 def best_device() -> str:
-    return next(kind for kind, is_present in _IS_PRESENT.items() if is_present())
+    found = find_devices()
+    for problem in found.problems:
+        _warn_once(problem)
+    # torch.distributed has no backend for MPS.
+    is_alone = int(os.environ.get("WORLD_SIZE", 1)) == 1
+    return "cuda" if found.gpus else "mps" if found.mps and is_alone else "cpu"
+
+
+def _absent(wanted: str) -> DeviceError:
+    mend = " ".join(find_devices().problems) or "Set the device to auto or cpu."
+    return DeviceError(f"This machine has no {wanted} device. {mend}")
 
 
 def pick_device(wanted: str = "auto") -> torch.device:
     if wanted == "auto":
         wanted = best_device()
-    elif wanted not in _IS_PRESENT or not _IS_PRESENT[wanted]():
-        raise DeviceError(f"This machine has no {wanted} device. Set the device to auto or cpu.")
-    if wanted == "cuda":
-        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())))
+    if wanted == "cuda" and (gpus := find_devices().gpus):
+        if "LOCAL_RANK" in os.environ:
+            if (rank := int(os.environ["LOCAL_RANK"])) >= len(gpus):
+                raise DeviceError(f"Each rank needs a GPU, and this machine has {len(gpus)}.")
+            torch.cuda.set_device(list(gpus)[rank])
+        elif torch.cuda.current_device() not in gpus:
+            torch.cuda.set_device(min(gpus))
         return torch.device("cuda", torch.cuda.current_device())
+    if wanted != "cpu" and not (wanted == "mps" and find_devices().mps):
+        raise _absent(wanted)
     if wanted == "cpu":
         keep_freed_memory()
         # torch sees every core of the machine, whatever share of them a container may use.
