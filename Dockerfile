@@ -1,9 +1,9 @@
-# The API and workers. Dockerfile.gpu builds on it.
+# A worker, or any other role. Dockerfile.gpu builds on it, and Dockerfile.api leaves torch out.
 FROM python:3.11-slim
 
 # One of PyTorch's indexes: of CPU builds for a far smaller image, or of an older CUDA.
 ARG TORCH_INDEX
-RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch torchvision
+RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch==2.14.1 torchvision==0.29.1
 
 COPY pyproject.toml README.md LICENSE /src/
 COPY core /src/core

@@ -27,8 +27,11 @@ x-often: &often
   timeout: 10s
   retries: 12
 
+x-without-torch: &without-torch
+  context: .
+  dockerfile: Dockerfile.api
+
 x-server: &server
-  build: .
   init: true
   restart: unless-stopped
   environment: *settings
@@ -42,11 +45,13 @@ x-server: &server
 
 x-worker: &worker
   <<: *server
+  build: .
   command: [cdlgan, worker]
   environment:
     <<: *settings
     # With no value, one that is unset stays unset. An empty CUDA_VISIBLE_DEVICES hides every GPU.
     CDLGAN_INCEPTION_WEIGHTS:
+    CDLGAN_WORKER_PRELOAD:
     CUDA_VISIBLE_DEVICES:
     HF_TOKEN:
     OMP_NUM_THREADS:
@@ -127,7 +132,7 @@ services:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8333/healthz"]
 
   migrate:
-    build: .
+    build: *without-torch
     command: [cdlgan, migrate]
     environment: *settings
     depends_on:
@@ -135,7 +140,7 @@ services:
 
   # The service itself needs no right to create buckets.
   bucket:
-    build: .
+    build: *without-torch
     command:
       - python
       - -c
@@ -150,6 +155,7 @@ services:
 
   api:
     <<: *server
+    build: *without-torch
     command: [cdlgan, api, --host, 0.0.0.0, --port, "8000"]
     environment:
       <<: *settings

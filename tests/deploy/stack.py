@@ -13,6 +13,7 @@ import sys
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+from deploy.api_requirements import ONLY_FOR_RANKS
 from tests.service.servers import BIN, free_port, until
 
 ROOT = Path(__file__).parents[2]
@@ -106,6 +107,14 @@ class Stack:
             "HOME": str(own),
             "OMP_NUM_THREADS": "1",
         }
+        paths = [os.environ.get("PYTHONPATH")]
+        if service.get("build", {}).get("dockerfile") == "Dockerfile.api":
+            # As in that image, importing any of these fails.
+            absent = [package.replace("-", "_") for package in ONLY_FOR_RANKS]
+            hide = f"import sys; sys.modules.update(dict.fromkeys({absent}))"
+            (own / "sitecustomize.py").write_text(hide)
+            paths.append(str(own))
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         options = {"env": environment, "cwd": own, "stdin": subprocess.DEVNULL}
         if name == "postgres":
             environment |= {"PGDATA": str(own / "volume"), "PGPORT": self.ports["5432"]}

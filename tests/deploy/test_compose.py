@@ -4,11 +4,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import tomllib
 import zipfile
+from importlib.metadata import requires
 from pathlib import Path
 
 import httpx
 import pytest
+from packaging.requirements import Requirement
 from PIL import Image
 
 from cdlgan_cli.client import Client
@@ -20,6 +23,7 @@ from tests.service.harness import TINY
 from tests.service.servers import BIN
 
 OPERATIONS = ROOT / "docs" / "operations.md"
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 
 
 @pytest.fixture(scope="module")
@@ -81,10 +85,30 @@ def test_the_operations_page_lists_every_setting():
     assert {row.lower() for row in rows} == {*Settings.model_fields, "inception_weights"}
 
 
-def test_the_image_copies_all_that_the_wheel_needs(tmp_path):
-    assert int(instructions("Dockerfile", "USER")[-1]) != 0
+def test_images_have_the_tested_torch_and_nothing_brings_it_into_the_apis(secrets):
+    [pins] = [line for line in instructions("Dockerfile", "RUN") if "torch" in line]
+    declared = {each.name: each for each in map(Requirement, PROJECT["dependencies"])}
+    for name in ("torch", "torchvision"):
+        assert re.search(rf" {name}==(\S+)", pins)[1] in declared[name].specifier
+    assert services_of(secrets)["api"]["build"]["dockerfile"] == "Dockerfile.api"
+
+    listed = subprocess.check_output([sys.executable, ROOT / "deploy/api_requirements.py"])
+    wanted, reached = list(map(Requirement, listed.decode().splitlines())), set()
+    for package in wanted:
+        if package.name not in reached:
+            reached.add(package.name)
+            for needed in map(Requirement, requires(package.name) or ()):
+                extras = ({"extra": extra} for extra in ("", *package.extras))
+                if not needed.marker or any(map(needed.marker.evaluate, extras)):
+                    wanted.append(needed)
+    assert {"fastapi", "kombu"} < reached and "torch" not in reached
+
+
+@pytest.mark.parametrize("dockerfile", ["Dockerfile", "Dockerfile.api"])
+def test_the_image_copies_all_that_the_wheel_needs(tmp_path, dockerfile):
+    assert int(instructions(dockerfile, "USER")[-1]) != 0
     allowed = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M)
-    for *sources, target in map(str.split, instructions("Dockerfile", "COPY")):
+    for *sources, target in map(str.split, instructions(dockerfile, "COPY")):
         folder = tmp_path / target.strip("/")
         folder.mkdir(parents=True, exist_ok=True)
         for source in sources:
