@@ -38,6 +38,17 @@ def test_up_makes_a_private_key_and_leaves_no_process(tmp_path, number):
         assert token_file.read_text().strip() not in service.logs()
 
 
+def test_a_worker_that_exits_when_idle_first_empties_the_queue(tmp_path):
+    with Service(tmp_path) as service:
+        service.start(workers=0)
+        uploads = [{"params": {"name": name}, "content": zipped(pictures(2))} for name in "ab"]
+        ids = [service.call("POST", "/v1/datasets", 201, **upload)["job"] for upload in uploads]
+        assert service.spawn("worker", "--exit-when-idle", "0").wait(120) == 0
+        assert [service.statuses(id) for id in ids] == [["queued", "running", "succeeded"]] * 2
+        assert not service.items("/v1/workers")
+        assert service.spawn("worker", "--exit-when-idle", "nan").wait(120) == 2
+
+
 @pytest.mark.filterwarnings("ignore:The ``noload`` loader")  # Inside kombu.
 def test_a_message_wakes_a_listener(backend, tmp_path):
     with Service(tmp_path, backend) as service:

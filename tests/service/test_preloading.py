@@ -63,6 +63,13 @@ def test_a_job_outlives_the_preloaded_process_which_is_replaced_and_dies_with_it
         step = service.job(id)["progress"]["step"]
         assert service.wait(id, lambda job: job["progress"]["step"] > step)["attempt"] == 1
 
+        # Slurm and systemd stop a worker by signalling all of its processes.
+        for process in [worker, *rank.parents()[:1], rank]:
+            process.terminate()
+        assert worker.wait() == 0 and "Handed back at step" in service.logs()
+
+        worker = service.start_worker()
+        until(lambda: service.preloaded(worker))
         worker.kill()
         until(lambda: [process.pid for process in service.processes()] == [service.api.pid], 10)
 

@@ -22,7 +22,7 @@ from cdlgan_worker.plan import Plan
 # Ranks inherit only these, so they see no credential of the database, the broker or storage.
 _INHERITED = re.compile(
     r"PATH|HOME|USER|LOGNAME|LANG|TZ|TMPDIR|CC|CXX|CDLGAN_INCEPTION_WEIGHTS|PYTHON.*"
-    r"|(REQUESTS|CURL)_CA_BUNDLE|(?i:(https?|all|no)_proxy)"
+    r"|SLURM_CPUS_ON_NODE|(REQUESTS|CURL)_CA_BUNDLE|(?i:(https?|all|no)_proxy)"
     r"|(LC|XDG|LD|DYLD|SSL|HF|TIMM|MALLOC|OMP|KMP|MKL|OPENBLAS|ONEDNN|DNNL|ATEN|TRITON)_.*"
     r"|(CUDA|CUDNN|CUBLAS|NVIDIA|NCCL|GLOO|UCX|FI|PYTORCH|TORCH|TORCHINDUCTOR)_.*"
 )

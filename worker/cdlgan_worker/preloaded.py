@@ -20,6 +20,8 @@ MAX_REQUEST_BYTES = 2**17
 
 
 def main() -> None:
+    # Slurm and systemd signal every process of a worker, whose ranks must still be seen out.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     worker = socket.socket(fileno=os.dup(0))
     # The worker sends nothing yet, so SIGIO means that it is gone, and ends this process.
     flags = fcntl.fcntl(worker, fcntl.F_GETFL)
@@ -56,6 +58,7 @@ def _keep(request: bytes, status: int, *streams: int) -> NoReturn:
         os.close(stream)
     if not (child := os.fork()):
         os.setsid()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         os.write(status, b"%d" % os.getpid())
         os.close(status)
         _run(*json.loads(request))

@@ -1,6 +1,7 @@
 """The worker: it holds leases, claims jobs, and hands them back when told to stop."""
 
 import logging
+import math
 import os
 import secrets
 import shutil
@@ -42,7 +43,9 @@ logger = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, store: Store, hardware: Hardware) -> None:
+    def __init__(self, store: Store, hardware: Hardware, idle_seconds: float = math.inf) -> None:
+        """It leaves once it has had no job for `idle_seconds`."""
+        self._idle_seconds, self._busy_at = idle_seconds, awake_seconds()
         self._store, self._hardware = store, hardware
         self._offer = Offer(
             secrets.token_hex(8),
@@ -80,6 +83,8 @@ class Worker:
                 "Worker %s offers %d cores and %d GPUs.",
                 *(self._name, self._offer.cores, len(self._offer.gpus)),
             )
+            for problem in self._hardware.problems:
+                logger.warning("%s", problem)
             while not self._draining:
                 time.sleep(0.2)
                 self._stop_ranks_if_cut_off()
@@ -129,14 +134,24 @@ class Worker:
         idle = _IDLE_LOOK_SECONDS if self._store.settings.broker_url else _EMBEDDED_LOOK_SECONDS
         while not self._drained.is_set():
             self._wanted.clear()
+            had_jobs = bool(self._attempts)
             try:
                 self._look()
             except DATABASE_AWAY as error:
                 logger.warning("The database cannot be used: %s", brief(error))
             except Exception:
                 logger.exception("Looking for work failed.")
+            if had_jobs or self._attempts:
+                self._busy_at = awake_seconds()
+            elif not self._wanted.is_set():
+                self._leave_if_idle()
             pause = _BUSY_LOOK_SECONDS if self._attempts else idle
             self._wanted.wait(min(pause, self._store.settings.lease_seconds / 5))
+
+    def _leave_if_idle(self) -> None:
+        if not self._draining and awake_seconds() - self._busy_at >= self._idle_seconds:
+            logger.info("Worker %s has had no job for %g s.", self._name, self._idle_seconds)
+            self._draining = True
 
     def _look(self) -> None:
         store, worker_id, draining = self._store, self._offer.worker_id, self._draining
@@ -206,5 +221,5 @@ def _remove_scratch_of_dead_workers(parent: Path) -> None:
             lock.unlink(missing_ok=True)
 
 
-def serve(settings: Settings) -> None:
-    Worker(Store.open(settings), Hardware.detect()).run()
+def serve(settings: Settings, idle_seconds: float = math.inf) -> None:
+    Worker(Store.open(settings), Hardware.detect(), idle_seconds).run()

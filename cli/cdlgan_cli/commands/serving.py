@@ -38,14 +38,20 @@ def worker(
     check: Annotated[
         bool, typer.Option("--check", help="Only check that this machine's worker is alive.")
     ] = False,
+    exit_when_idle: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="Exit, with status 0, after so long with no job."),
+    ] = None,
 ) -> None:
     """Run one worker. On SIGTERM or Ctrl-C it checkpoints its jobs and hands them back."""
     from cdlgan_cli.local import servers
 
+    if exit_when_idle is not None and not exit_when_idle >= 0:
+        raise typer.BadParameter("Give 0 or more seconds.", param_hint="--exit-when-idle")
     if check:
         servers.check_worker()
     else:
-        servers.run_worker()
+        servers.run_worker(exit_when_idle)
 
 
 @app.command()

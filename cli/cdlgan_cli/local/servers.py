@@ -1,6 +1,7 @@
 """Starts the servers: one role in this process, or the API and workers as its children."""
 
 import logging
+import math
 import os
 import re
 import secrets
@@ -38,9 +39,9 @@ def run_api(host: str, port: int) -> None:
         serve(settings, listener)
 
 
-def run_worker() -> None:
+def run_worker(idle_seconds: float | None) -> None:
     _require_the_apis_store(Settings.load())
-    _serve_worker()
+    _serve_worker(math.inf if idle_seconds is None else idle_seconds)
 
 
 def _require_the_apis_store(settings: Settings) -> None:
@@ -68,11 +69,11 @@ def _require_the_apis_store(settings: Settings) -> None:
         time.sleep(0.1)
 
 
-def _serve_worker() -> None:
+def _serve_worker(idle_seconds: float = math.inf) -> None:
     from cdlgan_worker.worker import serve
 
     _log_to_stderr()
-    serve(Settings.load())
+    serve(Settings.load(), idle_seconds)
 
 
 def check_worker() -> None:

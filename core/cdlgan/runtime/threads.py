@@ -7,8 +7,11 @@ import psutil
 
 
 def usable_cores() -> int:
-    """Logical cores, within the process's affinity and its container's CPU quota."""
-    return int(joblib.cpu_count())
+    """Logical cores, within the process's affinity, CPU quota and Slurm allocation."""
+    cores = int(joblib.cpu_count())
+    # Not every cluster confines a job to the cores that it was given.
+    given = os.environ.get("SLURM_CPUS_ON_NODE", "")
+    return min(cores, max(1, int(given))) if given.isdecimal() else cores
 
 
 def usable_threads() -> int:
