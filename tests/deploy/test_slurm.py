@@ -92,19 +92,20 @@ def slurm(tmp_path):
 
 
 def test_a_job_outlasts_two_allocations_and_a_cancelled_one(slurm, tmp_path):
-    with Service(tmp_path / "service", max_failures=1) as service:
-        (worker,) = service.start()
-        undisturbed = outcome(service, service.submit(LONG))
-        worker.terminate()
-        worker.wait()
-
+    with (
+        Service(tmp_path / "service", max_failures=1) as service,
+        Service(tmp_path / "calm") as calm,
+    ):
+        service.start(workers=0)
         id = service.submit(LONG)
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         slurm(
-            *("sbatch", "--array=1-4%1", "--time=2", "--cpus-per-task=1"),
+            *("sbatch", "--array=1-4%1", "--time=3", "--cpus-per-task=1"),
             *(f"--output={service.folder}/slurm-%a.log", ROOT / "deploy/slurm/worker.sbatch", "3"),
             env={**service.environment, "PATH": path, "OMP_NUM_THREADS": "64"},
         )
+        calm.start()
+        calm_id = calm.submit(LONG)
         for allocation in (1, 2, 3):
             log = service.folder / f"slurm-{allocation}.log"
             until(lambda count=allocation: len(starting_steps(service, id)) == count)
@@ -121,7 +122,7 @@ def test_a_job_outlasts_two_allocations_and_a_cancelled_one(slurm, tmp_path):
             with suppress(psutil.NoSuchProcess):
                 rank.resume()
             until(lambda log=log: "Handed back at step" in log.read_text(), 30)
-        assert_unharmed(service, id, undisturbed, attempts=4)
+        assert_unharmed(service, id, outcome(calm, calm_id), attempts=4)
 
         # No allocation met its limit, and the last ended because it was idle.
         until(lambda: not slurm("squeue", "--noheader"), 30)
