@@ -32,7 +32,7 @@ def finished(client: Client, study: str) -> dict[str, list[Job]]:
 def mean_curve(client: Client, jobs: list[Job]) -> dict[int, float]:
     scores = defaultdict(list)
     for job in jobs:
-        [name] = job.result["scores"]
+        [name] = job.result["score_report"]["scores"]
         for point in client.metrics(job.id):
             if name in point.values:
                 scores[point.step].append(point.values[name])

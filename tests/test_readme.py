@@ -27,7 +27,10 @@ def test_the_curl_walk_through(tmp_path):
         command = ["bash", "-euo", "pipefail", "-c", block("sh", "curl")]
         printed = subprocess.check_output(command, cwd=tmp_path, env=service.environment, text=True)
     job = json.loads(printed.splitlines()[-1])
-    assert (job["status"], list(job["result"]["scores"])) == ("succeeded", ["fd_classifier"])
+    assert (job["status"], list(job["result"]["scores"])) == (
+        "succeeded",
+        ["fd_classifier", "copies"],
+    )
     assert read_header(tmp_path / "generator.safetensors").step == 500
     assert Image.open(tmp_path / "grid.png").size == (554, 554)
 

@@ -6,12 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from cdlgan.data import load_dataset
     from cdlgan.errors import CdlganError
+    from cdlgan.formats.events import Event
     from cdlgan.inference.model import Model, load_model
-    from cdlgan.library import Run, resolve, score, train
+    from cdlgan.library import resolve, score, train
     from cdlgan.methods import LossTerm, Update
+    from cdlgan.scores.copies import CopyDetector
+    from cdlgan.training.run import Run
 
 __all__ = [
     "CdlganError",
+    "CopyDetector",
+    "Event",
     "LossTerm",
     "Model",
     "Run",
@@ -25,9 +30,11 @@ __all__ = [
 
 _HOMES = {
     "CdlganError": "errors",
+    "CopyDetector": "scores.copies",
+    "Event": "formats.events",
     "LossTerm": "methods",
     "Model": "inference.model",
-    "Run": "library",
+    "Run": "training.run",
     "Update": "methods",
     "load_dataset": "data",
     "load_model": "inference.model",

@@ -2,11 +2,9 @@
 
 import secrets
 import shutil
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +16,9 @@ from cdlgan.data import load_dataset
 from cdlgan.data.stacked import Stacked, stored_behind
 from cdlgan.errors import Problem, SpecError
 from cdlgan.formats import events
-from cdlgan.formats.checkpoint import MODEL_FILE, checkpoint_file, checkpoints_to_drop, read_header
+from cdlgan.formats.checkpoint import MODEL_FILE, checkpoint_file, read_header
 from cdlgan.formats.dataset import Dataset, Images
+from cdlgan.formats.files import written_whole
 from cdlgan.inference.model import Model, load_model
 from cdlgan.methods import LossTerm
 from cdlgan.runtime.device import best_device
@@ -29,67 +28,11 @@ from cdlgan.specs.checks import check_scoring, check_training
 from cdlgan.specs.names import BUILT_IN_DATASETS, GAUSSIAN, STACKED_PREFIX, is_stacked, stored_name
 from cdlgan.specs.resolver import resolve_evaluation, resolve_training, resumed
 from cdlgan.training import Trainer
+from cdlgan.training.log import Log, TensorBoardLog
+from cdlgan.training.run import Run
+from cdlgan.training.stopping import Callback, Stopper
 
 Data = str | Path | NDArray[np.uint8] | Dataset | Stacked
-
-
-@dataclass
-class Log:
-    """Keeps a run's events, and shows them unless `quiet`."""
-
-    quiet: bool
-    keep_checkpoints: int = 0
-    metrics: list[dict[str, float]] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    checkpoints: dict[int, Path] = field(default_factory=dict)
-    best_step: int | None = None
-
-    def __call__(self, event: events.Event) -> None:
-        match event:
-            case events.Started():
-                self._show(f"Training on {event.device} in {event.precision}\n")
-            case events.Warned():
-                self.warnings.append(event.message)
-                self._show(f"Warning: {event.message}\n")
-            case events.Progress(eta_seconds=float(left)):
-                end = "\n" if event.step == event.total else ""
-                self._show(f"step {event.step:,} of {event.total:,}, {left:,.0f} s left{end}")
-            case events.Working():
-                self._show(f"{event.activity}: {event.done:,} of {event.total:,}")
-            case events.Metrics():
-                self.metrics.append({"step": event.step, **event.values})
-            case events.Scored():
-                self.metrics.append({"step": event.step, **event.report.scores})
-                scores = ", ".join(
-                    f"{name} {value:.4g}" for name, value in event.report.scores.items()
-                )
-                self._show(f"step {event.step:,}: {scores}\n")
-            case events.FileWritten(role="checkpoint"):
-                self.checkpoints[event.step] = event.path
-                self.best_step = event.step if event.best else self.best_step
-                for step in checkpoints_to_drop(
-                    self.checkpoints, self.keep_checkpoints, self.best_step
-                ):
-                    self.checkpoints.pop(step).unlink()
-
-    def _show(self, text: str) -> None:
-        if not self.quiet:
-            print(f"\r{'':50}\r{text}", end="", file=sys.stderr, flush=True)
-
-
-@dataclass(frozen=True)
-class Run:
-    model: Model
-    """The last one, unless an earlier step scored clearly better."""
-    latest: Model
-    spec: TrainSpec
-    """With the true `steps`, so that it repeats the run."""
-    result: events.TrainResult
-    metrics: list[dict[str, float]] = field(repr=False)
-    """Losses and scores, each row with its `step`."""
-    warnings: list[str]
-    folder: Path
-    """Holds the checkpoints, the grids and the model."""
 
 
 def _open(data: Data) -> tuple[str, Images]:
@@ -135,14 +78,22 @@ def _claimed(folder: Path, resume: Path | None) -> Iterator[None]:
         yield
 
 
+def _bring_along(checkpoint: Path, folder: Path) -> None:
+    """A run that is resumed into a new folder may have had its best step in the old one."""
+    if checkpoint.exists() and not (folder / checkpoint.name).exists():
+        with written_whole(folder / checkpoint.name) as partial:
+            shutil.copyfile(checkpoint, partial)
+
+
 def _resolved(
     name: str, images: Images, fine_tune: str | Path | None, request: dict[str, Any]
 ) -> TrainSpec:
-    parent = read_header(Path(fine_tune).expanduser()).spec if fine_tune else None
+    parent = read_header(Path(fine_tune).expanduser()) if fine_tune else None
     hardware = Hardware(best_device())
-    return resolve_training(
-        {"dataset": name, **request}, stored_behind(images).info, hardware, parent
-    )
+    request, stored = {"dataset": name, **request}, stored_behind(images).info
+    if parent:
+        return resolve_training(request, stored, hardware, parent.spec, parent.shape.resolution)
+    return resolve_training(request, stored, hardware)
 
 
 def resolve(data: Data, *, fine_tune: str | Path | None = None, **request: Any) -> TrainSpec:
@@ -163,6 +114,8 @@ def train(
     fine_tune: str | Path | None = None,
     reference: Data | None = None,
     extra_terms: Sequence[LossTerm] = (),
+    on_event: Callback | None = None,
+    tensorboard: bool | str | Path = False,
     quiet: bool = False,
     **fields: Any,
 ) -> Run:
@@ -170,7 +123,12 @@ def train(
 
     Files go into `folder`, by default a new one under `runs/`. `resume` and `fine_tune`
     are paths of checkpoints. A resumed run takes its spec from the checkpoint.
+
+    `on_event` is given each event, and returns True to stop the run at a checkpoint.
+    `tensorboard` is a folder for TensorBoard's file, or True for the run's own.
     """
+    if on_event is not None and not callable(on_event):
+        raise SpecError(Problem("on_event", "Give a function that takes one event."))
     started, folder = time.monotonic(), _run_folder(folder, data)
     name, images = _open(data)
     resume = Path(resume).expanduser() if resume else None
@@ -183,6 +141,22 @@ def train(
     if reference is None and spec.evaluation:
         reference = spec.evaluation.reference
     log = Log(quiet, spec.keep_checkpoints)
+    callbacks = [on_event] if on_event else []
+    if tensorboard:
+        board = folder if tensorboard is True else Path(tensorboard).expanduser()
+        callbacks.insert(0, TensorBoardLog(board))
+    stopper = Stopper(callbacks)
+
+    def report(event: events.Event) -> None:
+        stopper(event)
+        log(event)
+
+    def should_stop() -> bool:
+        if on_event:
+            # It hears of events on the writer's thread, and must not fall behind the run.
+            trainer.writer.drain()
+        return stopper.is_asked
+
     trainer = Trainer(
         spec,
         images,
@@ -190,27 +164,41 @@ def train(
         reference=None if reference is None else _open(reference)[1],
         resume=resume,
         fine_tune=Path(fine_tune).expanduser() if fine_tune else None,
-        on_event=log,
+        on_event=report,
+        should_stop=should_stop,
         extra_terms=extra_terms,
         started=started,
     )
-    with _claimed(folder, resume):
+    with _claimed(folder, resume), stopper.holding_interrupt():
         result = trainer.run()
-    model = latest = trainer.model()
-    if result.preferred:
-        # A run that is resumed into a new folder may have had its best step in the old one.
-        homes = (folder, resume.parent) if resume else (folder,)
-        files = (home / checkpoint_file(result.preferred.step) for home in homes)
-        if file := next(filter(Path.exists, files), None):
-            model = load_model(file, latest.device.type)
+        if resume and result.best_step:
+            _bring_along(resume.with_name(checkpoint_file(result.best_step)), folder)
+    if stopper.error:
+        saved = str(folder / checkpoint_file(result.step))
+        if result.step:
+            stopper.error.add_note(f"The run is saved. Go on with resume={saved!r}.")
+        raise stopper.error
+    latest = trainer.model()
+    model = (
+        load_model(folder, latest.device.type) if result.finished and result.preferred else latest
+    )
     return Run(model, latest, trainer.spec, result, log.metrics, log.warnings, folder)
 
 
 def score(
-    subject: Model | Data, reference: Data, *, quiet: bool = False, **fields: Any
+    subject: Model | Data,
+    reference: Data,
+    *,
+    folder: str | Path | None = None,
+    quiet: bool = False,
+    **fields: Any,
 ) -> events.ScoreReport:
-    """Scores a model or a set of images. `fields` are those of an evaluate spec."""
+    """Scores a model or a set of images. `fields` are those of an evaluate spec.
+
+    The metric `copies` writes `nearest.png` into `folder`, if one is given.
+    """
     name, real = _open(reference)
     spec = resolve_evaluation({"dataset": "samples", "reference": name, **fields})
     scored = subject if isinstance(subject, Model) else _open(subject)[1]
-    return evaluate(spec, scored, real, on_event=Log(quiet))
+    folder = Path(folder).expanduser() if folder else None
+    return evaluate(spec, scored, real, on_event=Log(quiet), folder=folder)

@@ -113,7 +113,7 @@ def test_a_model_stays_through_an_extension_that_is_cancelled(embedded, tmp_path
         spec = {"kind": "export", "job": id, "checkpoint": checkpoint}
         result, _ = downloaded(embedded, tmp_path / str(checkpoint), **spec)
         assert result["weights_sha256"] == first["result"]["weights_sha256"]
-        assert result["scores"] == first["result"]["scores"]
+        assert result["scores"] == first["result"]["score_report"]["scores"]
 
 
 def test_a_checkpoint_that_is_written_twice_counts_once_in_the_spool(tmp_path):

@@ -69,6 +69,7 @@ def _evaluate(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Outcome:
             cache=plan.cache,
             on_event=emit,
             device=plan.device,
+            folder=plan.output,
         )
     result = {
         "scores": report.scores,

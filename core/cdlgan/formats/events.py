@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, FiniteFloat
 
+from cdlgan.formats.inherited import Inherited
+
 # A share of copies that real pictures stay under, against others of their own set.
 TOLERATED_COPIES = 0.01
 
@@ -152,6 +154,8 @@ class TrainResult(BaseModel):
     """The model that is given by default, where that is not the last."""
     copies: CopyReport | None = None
     """The last model's check, whose share is also among `scores`."""
+    inherited: Inherited | None = None
+    """What a fine-tuned run kept of its parent."""
     collapsed: bool = False
     """The last model's samples are nearly all alike."""
     weights_sha256: str | None = None

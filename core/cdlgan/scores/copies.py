@@ -14,18 +14,23 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from cdlgan.errors import ScoreError
 from cdlgan.formats.dataset import Images
 from cdlgan.runtime.seeds import seeded
 
 # Lengths are in 32nds of a side. A thumbnail leaves out the border, which a shift replaces.
 _SIDE, _STRIDE, _BLUR = 12, 2, 1.4
 _SHIFTS = (-2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2)
+# A picture that is blurred already is also seen with less blur of ours.
+_LESS_BLUR = 1.0
 _MOST_PIXELS_READ = 128
 # The search through all pictures is in so many principal components, and leaves so many to compare.
 _COMPONENTS, _CANDIDATES = 32, 12
 _PROBES = 512
 # The share of real pictures that may pass for copies, and the bounds of the limit that follows.
-_FALSE_ALARMS, _LEAST_LIMIT, _MOST_LIMIT = 0.008, 0.1, 0.6
+_FALSE_ALARMS, _LEAST_LIMIT, _MOST_LIMIT = 0.005, 0.15, 0.5
+# A real picture with a ratio under this is a copy itself, such as one photograph saved twice.
+_DUPLICATE = 0.1
 _QUERY_ROWS, _REFERENCE_ROWS, _READ_PIXELS = 32, 1024, 2**19
 
 
@@ -44,6 +49,8 @@ class CopyDetector:
         self, reference: Images, on_progress: Callable[[int], None] = lambda done: None
     ) -> None:
         info = reference.info
+        if not info.is_pictures:
+            raise ScoreError("Only pictures are checked for copies. Leave that metric out.")
         self.reference, self._channels = reference, info.channels
         thumbnails = torch.empty(info.images, info.channels, _SIDE, _SIDE, dtype=torch.uint8)
         for rows in torch.arange(info.images).split(_READ_PIXELS // info.resolution**2):
@@ -64,14 +71,16 @@ class CopyDetector:
         for rows in order[:_PROBES].split(_QUERY_ROWS):
             on_progress(info.images)
             ratios.append(self._nearest(reference.take(self._places[rows.numpy()]), rows)[1])
-        # Those under the least limit are copies themselves, such as one photograph saved twice.
         distinct = torch.cat([*ratios, torch.ones(1)])
-        usual = distinct[distinct > _LEAST_LIMIT].quantile(_FALSE_ALARMS, interpolation="lower")
+        usual = distinct[distinct > _DUPLICATE].quantile(_FALSE_ALARMS, interpolation="lower")
         self.limit = min(max(0.9 * usual.item(), _LEAST_LIMIT), _MOST_LIMIT)
         """A ratio under this is a copy's."""
 
     def match(self, pixels: NDArray[np.uint8]) -> Matches:
         """`pixels` are N × H × W × C, of any size."""
+        is_square = pixels.ndim == 4 and pixels.shape[1] == pixels.shape[2]
+        if not (is_square and pixels.size and pixels.dtype == np.uint8):
+            raise ScoreError("Give one or more square pictures, as uint8 of N × H × W × C.")
         starts = range(0, len(pixels), _QUERY_ROWS)
         found = [self._nearest(pixels[start : start + _QUERY_ROWS]) for start in starts]
         rows, ratio = (torch.cat(part).numpy() for part in zip(*found, strict=True))
@@ -87,12 +96,14 @@ class CopyDetector:
         self, pixels: NDArray[np.uint8], themselves: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """Each one's nearest row and its ratio, leaving out the rows of `themselves`."""
-        shifted = _thumbnails(pixels, _SHIFTS)
+        sharper = _thumbnails(pixels, _SHIFTS[::2], _LESS_BLUR)
+        shifted = torch.cat([_thumbnails(pixels, _SHIFTS), sharper], 1)
         if shifted.shape[2] != self._channels:
             shifted = shifted.mean(2, keepdim=True).expand(-1, -1, self._channels, -1, -1)
         views = _normalised(torch.cat([shifted, shifted.flip(-1)], 1))
         # Whole shifts are fine enough for the search.
-        coarse = views.unflatten(1, (2, len(_SHIFTS), len(_SHIFTS)))[:, :, ::2, ::2].flatten(1, 3)
+        plain = views.unflatten(1, (2, -1))[:, :, : len(_SHIFTS) ** 2]
+        coarse = plain.unflatten(2, (len(_SHIFTS), -1))[:, :, ::2, ::2].flatten(1, 3)
         rows = self._candidates(coarse, _CANDIDATES + (themselves is not None))
         distances = _distances(views, _normalised(self._thumbnails[rows]))
         if themselves is not None:
@@ -118,13 +129,15 @@ class CopyDetector:
         return rows
 
 
-def _thumbnails(pixels: NDArray[np.uint8], shifts: tuple[float, ...]) -> Tensor:
+def _thumbnails(
+    pixels: NDArray[np.uint8], shifts: tuple[float, ...], blur: float = _BLUR
+) -> Tensor:
     """N × shifts² × C × side × side."""
     size = pixels.shape[1]
     read = slice(None, None, math.ceil(size / _MOST_PIXELS_READ))
     places = (torch.arange(size)[read] + 0.5) * 32 / size - 16
     centres = (torch.arange(_SIDE) - (_SIDE - 1) / 2) * _STRIDE + torch.tensor(shifts)[:, None]
-    exponents = -((centres.reshape(-1, 1) - places) / _BLUR).square() / 2
+    exponents = -((centres.reshape(-1, 1) - places) / blur).square() / 2
     # Far tails would be denormal numbers, which are slow to multiply.
     weights = exponents.clamp(min=-30).softmax(1)
     planes = np.ascontiguousarray(pixels[:, read, read].transpose(0, 3, 1, 2), np.float32)

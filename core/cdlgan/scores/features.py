@@ -3,7 +3,7 @@
 import math
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -21,6 +21,8 @@ from cdlgan.runtime.seeds import seeded
 from cdlgan.scores.extractor import Features, LoadedExtractor
 
 _DATASET_BATCH_SIZE = 64
+Classes = dict[str, list[int]]
+"""The places of each class's pictures."""
 
 
 class Source(NamedTuple):
@@ -28,21 +30,42 @@ class Source(NamedTuple):
     batch_size: int
     batch: Callable[[int], Tensor]
     """Stored pixels, by the batch's index."""
+    classes: Callable[[], Classes] = dict
+
+
+def _by_class(names: Sequence[str], labels: list[int]) -> Classes:
+    classes: Classes = {name: [] for name in names}
+    for place, label in enumerate(labels):
+        classes[names[label]].append(place)
+    return classes
 
 
 def model_source(model: Model, count: int, seed: int) -> Source:
     size = model.batch_size
-    return Source(count, size, lambda index: model.batch(seed, index)[: count - index * size])
+
+    def classes() -> Classes:
+        if not (names := model.header.shape.classes):
+            return {}
+        batches = range(math.ceil(count / size))
+        labels = torch.cat([model._inputs(("samples", seed, index))[1] for index in batches])
+        return _by_class(names, labels[:count].tolist())
+
+    return Source(
+        count, size, lambda index: model.batch(seed, index)[: count - index * size], classes
+    )
 
 
 def dataset_source(images: Images, most: int, *purpose: int | str) -> Source:
     """All of the images, or a seeded subset of `most`."""
     chosen = torch.randperm(images.info.images, generator=seeded(*purpose))[:most].sort().values
-    rows = chosen.split(_DATASET_BATCH_SIZE)
+    rows, labels = chosen.split(_DATASET_BATCH_SIZE), images.labels
     return Source(
         len(chosen),
         _DATASET_BATCH_SIZE,
         lambda index: torch.from_numpy(images.take(rows[index].numpy())),
+        lambda: _by_class(
+            images.info.classes, [] if labels is None else labels[chosen.numpy()].tolist()
+        ),
     )
 
 

@@ -62,14 +62,18 @@ def _precision_recall(fake: Features, real: Reference, extractor: str) -> Scores
     return {name + suffix: found[name] for name in ("precision", "recall")}
 
 
-def _coverage(fake: Features, real: Reference, extractor: str) -> Scores:
+def coverage(fake: Tensor, real: Tensor) -> float:
     """The share of reals that have a sample nearer than their fifth neighbour (Naeem et al.)."""
     covered = [
-        torch.cdist(rows, fake.values).amin(1) < torch.cdist(rows, real.values).kthvalue(6).values
-        for rows in real.values.split(_DISTANCE_ROWS)
+        torch.cdist(rows, fake).amin(1) < torch.cdist(rows, real).kthvalue(6).values
+        for rows in real.split(_DISTANCE_ROWS)
     ]
+    return torch.cat(covered).double().mean().item()
+
+
+def _coverage(fake: Features, real: Reference, extractor: str) -> Scores:
     name = "coverage" if extractor == "inception" else f"coverage_{extractor}"
-    return {name: torch.cat(covered).double().mean().item()}
+    return {name: coverage(fake.values, real.values)}
 
 
 def _modes(fake: Features, real: Reference, extractor: str) -> Scores:

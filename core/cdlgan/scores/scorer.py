@@ -15,7 +15,16 @@ from cdlgan.data.stacked import stored_behind
 from cdlgan.errors import ScoreError
 from cdlgan.formats.checkpoint import DataShape
 from cdlgan.formats.dataset import DatasetInfo, Images
-from cdlgan.formats.events import EventSink, ScoreReport, Warned, Working, ignore
+from cdlgan.formats.events import (
+    TOLERATED_COPIES,
+    ClassScore,
+    EventSink,
+    FileWritten,
+    ScoreReport,
+    Warned,
+    Working,
+    ignore,
+)
 from cdlgan.inference.model import Model, load_model
 from cdlgan.ranks import Ranks
 from cdlgan.runtime.cache import default_cache
@@ -23,6 +32,8 @@ from cdlgan.runtime.device import pick_device
 from cdlgan.runtime.progress import reported_while_busy
 from cdlgan.runtime.seeds import seeded, seeded_initialisation
 from cdlgan.scores import cache
+from cdlgan.scores.copies import CopyDetector
+from cdlgan.scores.copy_share import CHECKING, NEAREST_FILE, copy_share, write_nearest
 from cdlgan.scores.extractor import ExtractorContext, Features, LoadedExtractor
 from cdlgan.scores.features import (
     Source,
@@ -59,7 +70,7 @@ class Scorer:
             on_event(Warned(message=self.extractor.warning))
         from cdlgan.scores.metrics import METRICS
 
-        self.metrics = [METRICS[name] for name in dict.fromkeys(scoring.metrics)]
+        self.metrics = [METRICS[name] for name in scoring.feature_metrics]
         most = scoring.reference_samples or scoring.samples
         self._real = dataset_source(context.reference, most, "reference")
         self._reference: Reference | None = None
@@ -67,8 +78,7 @@ class Scorer:
     def check_subject(self, shape: DataShape | DatasetInfo, count: int) -> None:
         """Refuses what cannot be compared, and warns of what makes a score unusual."""
         real = self.context.reference.info
-        if (shape.resolution == 1) != (real.resolution == 1):
-            raise ScoreError("Numbers cannot be compared with pictures. Choose another reference.")
+        _check_alike(shape, real)
         if (
             shape.channels != real.channels
             and EXTRACTORS[self.scoring.extractor_kind].needs_classes
@@ -105,10 +115,7 @@ class Scorer:
         return self._real.count if any(metric.needs_reference for metric in self.metrics) else 0
 
     def score(self, subject: Model | Images, seed: int) -> ScoreReport:
-        if isinstance(subject, Model):
-            source = model_source(subject, self.scoring.samples, seed)
-        else:
-            source = dataset_source(subject, self.scoring.samples, "subject", seed)
+        source = _source(subject, self.scoring.samples, seed)
         reference, fake = self._load_reference(), self._extract(source, "scoring samples")
         scores = self._compute(fake, reference)
         for name, value in scores.items():
@@ -122,7 +129,19 @@ class Scorer:
             reference_sha256=self.context.reference.info.sha256,
             samples=source.count,
             reference_samples=self._reference_count,
+            classes=self._class_scores(source, fake, reference),
         )
+
+    def _class_scores(self, source: Source, fake: Features, real: "Reference") -> list[ClassScore]:
+        from cdlgan.scores.classes import class_scores
+
+        rows: list[ClassScore] = []
+        with failing_together(self.context.ranks):
+            if self.context.ranks.is_first and self._reference_count:
+                rows = class_scores(
+                    fake.values, source.classes(), real.values, self._real.classes()
+                )
+        return self.context.ranks.gather(rows)[0]
 
     def estimate_seconds(self, model: Model) -> tuple[float, float]:
         """What each score should take, from a few samples, and what the first takes on top."""
@@ -201,6 +220,17 @@ class Scorer:
         return self._reference
 
 
+def _source(subject: Model | Images, count: int, seed: int) -> Source:
+    if isinstance(subject, Model):
+        return model_source(subject, count, seed)
+    return dataset_source(subject, count, "subject", seed)
+
+
+def _check_alike(shape: DataShape | DatasetInfo, real: DatasetInfo) -> None:
+    if (shape.resolution == 1) != (real.resolution == 1):
+        raise ScoreError("Numbers cannot be compared with pictures. Choose another reference.")
+
+
 def _load_on_every_rank(context: ExtractorContext) -> LoadedExtractor:
     load = EXTRACTORS.require(context.name.partition(":")[0]).load
     with failing_together(context.ranks), seeded_initialisation("extractor"):
@@ -235,7 +265,7 @@ def training_scorer(
 ) -> Scorer | None:
     """None, with a warning, if the run can only go on without scores."""
     evaluation = spec.evaluation
-    if evaluation is None:
+    if evaluation is None or not evaluation.feature_metrics:
         return None
     name, stored = evaluation.reference or spec.dataset, stored_behind(reference).info
     evaluation = evaluation.model_copy(update={"reference": name})
@@ -263,12 +293,58 @@ def evaluate(
     cache: Path | None = None,
     on_event: EventSink = ignore,
     device: str | None = None,
+    folder: Path | None = None,
 ) -> ScoreReport:
-    """`subject` is a model, its file, a checkpoint, or a dataset."""
+    """`subject` is a model, its file, a checkpoint, or a dataset. `folder` is for `nearest.png`."""
     ranks = Ranks(pick_device(device or spec.resources.device))
     if isinstance(subject, Path):
         subject = load_model(subject, ranks.device.type)
-    name, stored = spec.reference or "the reference", stored_behind(reference).info
+    on_event = on_event if ranks.is_first else ignore
+    if spec.feature_metrics:
+        report = _by_features(spec, subject, _context(spec, reference, ranks, cache), on_event)
+    else:
+        report = ScoreReport(
+            scores={},
+            extractor="pixels",
+            extractor_sha256=None,
+            reference=spec.reference,
+            reference_sha256=reference.info.sha256,
+            samples=_source(subject, spec.samples, spec.seed).count,
+            reference_samples=reference.info.images,
+        )
+    if "copies" in spec.metrics:
+        share = 0.0
+        with failing_together(ranks), reported_while_busy(CHECKING, on_event):
+            if ranks.is_first:
+                share = _copies(spec, subject, reference, folder, on_event)
+        report.scores["copies"] = ranks.gather(share)[0]
+    return report
+
+
+def _copies(
+    spec: EvaluateSpec,
+    subject: Model | Images,
+    reference: Images,
+    folder: Path | None,
+    on_event: EventSink,
+) -> float:
+    _check_alike(
+        subject.header.shape if isinstance(subject, Model) else subject.info, reference.info
+    )
+    share, pairs = copy_share(CopyDetector(reference), _source(subject, spec.samples, spec.seed))
+    if folder:
+        write_nearest(pairs, folder / NEAREST_FILE)
+        step = subject.header.step if isinstance(subject, Model) else 0
+        on_event(FileWritten(role="nearest", step=step, path=folder / NEAREST_FILE))
+    if share > TOLERATED_COPIES:
+        on_event(Warned(message=f"{share:.1%} of the samples are copies of reference pictures."))
+    return share
+
+
+def _by_features(
+    spec: EvaluateSpec, subject: Model | Images, context: ExtractorContext, on_event: EventSink
+) -> ScoreReport:
+    name, stored = spec.reference or "the reference", stored_behind(context.reference).info
     check_scoring(spec, name, stored)
     obstacle = too_few_to_score(name, stored)
     shape: DataShape | DatasetInfo
@@ -279,11 +355,6 @@ def evaluate(
         obstacle = obstacle or too_few_to_score(spec.dataset or "the samples", subject.info)
     if obstacle:
         raise ScoreError(obstacle)
-    scorer = Scorer(
-        spec,
-        _context(spec, reference, ranks, cache),
-        on_event if ranks.is_first else ignore,
-        lambda: False,
-    )
+    scorer = Scorer(spec, context, on_event, lambda: False)
     scorer.check_subject(shape, count)
     return scorer.score(subject, spec.seed)

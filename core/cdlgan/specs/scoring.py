@@ -30,7 +30,14 @@ def _metric_spelling(value: Any) -> Any:
 
 Metric = Annotated[
     Literal[
-        "fid", "kid", "inception_score", "precision_recall", "coverage", "modes", "wasserstein_1"
+        "fid",
+        "kid",
+        "inception_score",
+        "precision_recall",
+        "coverage",
+        "modes",
+        "wasserstein_1",
+        "copies",
     ],
     BeforeValidator(_metric_spelling),
 ]
@@ -48,7 +55,10 @@ class Scoring(Spec):
     options: SerializeAsAny[Options] = Field(default_factory=dict, validate_default=True)
     """The extractor's own fields."""
     metrics: tuple[Metric, ...] = Field(default=("fid",), min_length=1, max_length=10)
-    """The first one picks the best checkpoint. `fid` is `fd_<extractor>` off Inception."""
+    """The first one picks the best checkpoint. `fid` is `fd_<extractor>` off Inception.
+
+    `copies` needs no extractor. A run that is scored at all is checked for them, named or not.
+    """
     samples: SampleCount = 10_000
     """How many samples are scored."""
     reference: DatasetReference | None = None
@@ -61,6 +71,11 @@ class Scoring(Spec):
         """Its name in the registry."""
         return self.extractor.partition(":")[0]
 
+    @property
+    def feature_metrics(self) -> tuple[str, ...]:
+        """Those that need the extractor."""
+        return tuple(name for name in dict.fromkeys(self.metrics) if name != "copies")
+
     @field_validator("options", mode="before")
     @classmethod
     def _options_of_extractor(cls, given: Any, info: ValidationInfo) -> Options:
@@ -69,7 +84,9 @@ class Scoring(Spec):
     @model_validator(mode="after")
     def _metrics_fit_extractor(self) -> Self:
         entry = EXTRACTORS.get(self.extractor_kind)
-        for metric in self.metrics if entry else ():
+        if entry and entry.takes_numbers and "copies" in self.metrics:
+            refuse("metrics", "Only pictures are checked for copies. Leave that metric out.")
+        for metric in self.feature_metrics:
             if entry and metric not in entry.metrics:
                 able = " or ".join(
                     name for name in EXTRACTORS if metric in EXTRACTORS[name].metrics

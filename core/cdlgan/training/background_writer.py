@@ -46,6 +46,10 @@ class BackgroundWriter:
         while self._files:
             self._files.popleft().result()
 
+    def drain(self) -> None:
+        """Returns once every event has been heard, too."""
+        self._thread.submit(lambda: None).result()
+
     def _collect(self) -> None:
         for waiting in (self._files, self._events):
             while waiting and waiting[0].done():

@@ -29,6 +29,10 @@ class Evaluator:
     def estimate(self, model: Model) -> None:
         self._seconds, self._first_seconds = self._scorer.estimate_seconds(model)
 
+    def charge(self, seconds: float) -> None:
+        """Counts work that a score brought with it against the scores' share of the time."""
+        self._spent += seconds
+
     def is_due(self, step: int, last_step: int, run_seconds: float) -> bool:
         """Before the last step of a run that should take so long in all."""
         if self._spec.every:

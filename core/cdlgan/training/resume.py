@@ -12,7 +12,6 @@ from cdlgan.formats.checkpoint import Header, read_header
 from cdlgan.ranks import Ranks
 from cdlgan.runtime.device import pick_precision
 from cdlgan.specs import TrainSpec
-from cdlgan.training.fine_tuning import take_weights as take_weights
 from cdlgan.training.gan import Gan
 
 # These say how long a run lasts, where it runs and what it reports. All else is the run itself.

@@ -16,7 +16,6 @@ from cdlgan.formats import events
 from cdlgan.formats.checkpoint import MODEL_FILE, Header, History, checkpoint_file
 from cdlgan.formats.dataset import Images
 from cdlgan.formats.files import write_whole
-from cdlgan.formats.pictures import grid_png
 from cdlgan.inference.model import Model
 from cdlgan.methods import LossTerm
 from cdlgan.ranks import Ranks
@@ -29,11 +28,13 @@ from cdlgan.specs.checks import check_training
 from cdlgan.specs.train import TrainSpec
 from cdlgan.training import collapse
 from cdlgan.training.background_writer import BackgroundWriter
+from cdlgan.training.copy_check import CopyCheck
 from cdlgan.training.cuda_graph import ReplayError, Updates, verified_replay
 from cdlgan.training.evaluation import Evaluator
+from cdlgan.training.fine_tuning import take_weights
 from cdlgan.training.gan import Gan
 from cdlgan.training.offline import with_weights_at_hand
-from cdlgan.training.resume import precision_of, restore, take_weights
+from cdlgan.training.resume import precision_of, restore
 from cdlgan.training.schedule import Clock, planned
 
 # Steps run in bursts of about this long. Only between them does the host wait for the device, and
@@ -77,12 +78,17 @@ class Trainer:
                 f"{self.ranks.count} are running. "
                 "Submit it to the service, or start that many with torchrun."
             )
+        asked = spec.evaluation
         spec, self._warnings = with_weights_at_hand(
             spec,
             stored_behind(self.reference).info,
             self.ranks,
             has_weights=bool(resume or fine_tune),
         )
+        if asked and not spec.evaluation:
+            # The check for copies needs no weights.
+            only_copies = asked.model_copy(update={"metrics": ("copies",)})
+            spec = spec.model_copy(update={"evaluation": only_copies})
         self.precision = precision_of(spec, self.ranks, resume)
         self.gan = Gan(
             spec,
@@ -101,7 +107,7 @@ class Trainer:
             header = restore(self.gan, resume, dataset.info.sha256, self.reference.info.sha256)
             self.step, self.history = header.step, header.history
         elif fine_tune:
-            take_weights(self.gan, fine_tune)
+            self.history.inherited = take_weights(self.gan, fine_tune)
         self.history.precision = self.precision
         self._clock = Clock(started, self.history, self.step)
         self._model = Model(self._header(resumable=False), self.ranks.device)
@@ -110,6 +116,8 @@ class Trainer:
         # Two checkpoints around the last score, and the model.
         self._saving_seconds, self._grid_seconds = 0.3 + 3 * state_bytes / _BYTES_PER_SECOND, 0.0
         self._least_spread = collapse.least_spread(dataset)
+        self._has_collapsed = False
+        self._copies = CopyCheck(spec, dataset, folder, self.history, self.ranks, self.writer)
 
     @property
     def spec(self) -> TrainSpec:
@@ -137,14 +145,18 @@ class Trainer:
                 weights_sha256 = self._write_model()
         history = self.history
         report = history.score_report if history.scored_step == self.step else None
+        copies = history.copies_at(self.step)
         return events.TrainResult(
             step=self.step,
             finished=weights_sha256 is not None,
             device=device,
-            scores=report.scores if report else {},
+            scores=(report.scores if report else {}) | ({"copies": copies.share} if copies else {}),
             score_report=report,
             best_step=history.best_step,
             preferred=history.preferred(self.step),
+            copies=copies,
+            inherited=history.inherited,
+            collapsed=self._has_collapsed,
             weights_sha256=weights_sha256,
             train_seconds=history.train_seconds,
             warmup_seconds=history.warmup_seconds,
@@ -152,6 +164,8 @@ class Trainer:
 
     def _train(self) -> None:
         evaluator, replay = self._evaluator(), self._record_replay()
+        if self.spec.max_seconds:
+            self._copies.prepare(self._model, self.spec.max_seconds)
         evaluation = self.spec.evaluation
         intervals = [self.spec.checkpoint_every, self.spec.grid_every]
         intervals += [evaluation.every] if evaluator and evaluation and evaluation.every else []
@@ -205,7 +219,8 @@ class Trainer:
         """The step at which the run expects to end. It ends when that is the present one."""
         if self.spec.max_seconds is None:
             return self.spec.steps or self.step
-        scoring = self._grid_seconds + (evaluator.seconds if evaluator else 0)
+        scoring = self._grid_seconds + self._copies.seconds(self.step)
+        scoring += evaluator.seconds if evaluator else 0
         reserve = self._saving_seconds + 1.1 * scoring
         last_step = -self.ranks.largest(-self._clock.last_step(self.spec, self.step, reserve))[0]
         if self.step:
@@ -218,7 +233,9 @@ class Trainer:
         if not evaluator or self.step == last_step or self.history.score_tries:
             return bool(evaluator)
         left = (last_step - self.step) * self._clock.step_seconds
-        has_room = self.spec.max_seconds is None or left > evaluator.seconds
+        has_room = self.spec.max_seconds is None or left > (
+            evaluator.seconds + self._copies.seconds(self.step)
+        )
         return has_room and evaluator.is_due(self.step, last_step, self._clock.elapsed + left)
 
     def _record_replay(self) -> Updates | None:
@@ -272,6 +289,13 @@ class Trainer:
         if evaluator:
             checkpoint |= self.history.scored_step != self.step
             evaluator.score(self.model(), self.spec.seed, self._save_now)
+        # The best so far may be the model that users are given, and its card reads its header.
+        may_be_given = self.step in (self.spec.steps, self.history.best_step)
+        if may_be_given and self._copies.is_wanted(self.step):
+            checkpoint, started = True, time.monotonic()
+            self._copies.check(self.model())
+            if evaluator:
+                evaluator.charge(time.monotonic() - started)
         if checkpoint:
             self._write_checkpoint()
         return checkpoint
@@ -281,10 +305,11 @@ class Trainer:
         samples, path = self.model().preview(), self.folder / f"grid-{self.step:08d}.png"
         self._grid_seconds = time.monotonic() - started
         event = events.FileWritten(role="grid", step=self.step, path=path)
-        self.writer.write(event, lambda path: write_whole(path, grid_png(samples)))
+        self.writer.write(event, lambda path: write_whole(path, self._model.preview_png(samples)))
         if (collapse.spread(samples) >= self._least_spread).all():
             self.history.varied_step = self.step
         elif self.step == self.spec.steps:
+            self._has_collapsed = True
             message = collapse.warning(self.step, self.history.varied_step)
             self.writer.emit(events.Warned(message=message))
 
@@ -326,6 +351,10 @@ class Trainer:
     def _write_model(self) -> str:
         if better := self.history.preferred(self.step):
             self.writer.emit(events.Warned(message=events.preferred_note(better.step)))
+        for copies in (better.copies if better else None, self.history.copies_at(self.step)):
+            if copies and copies.warning:
+                mend = "See nearest.png. Train on more pictures, or for fewer steps."
+                self.writer.emit(events.Warned(message=f"{copies.warning} {mend}"))
         model = self.model()
         tensors = snapshot(model.generator)
         if self.ranks.is_first:

@@ -51,7 +51,7 @@ def test_scores_agree_with_torch_fidelity(digits, tmp_path, monkeypatch):
 
 def test_without_weights_fid_warns_first_and_succeeds_with_no_score(tmp_path):
     result, events = run(tmp_path, evaluation={"metrics": ["fid"]})
-    assert (result.finished, result.scores) == (True, {})
+    assert (result.finished, list(result.scores)) == (True, ["copies"])
     [warning] = of_type(events, "warning")
     assert "CDLGAN_INCEPTION_WEIGHTS" in warning.message
     assert events.index(warning) < events.index(of_type(events, "progress")[0])

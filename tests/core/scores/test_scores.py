@@ -56,7 +56,7 @@ def test_scoring_does_not_change_the_run(digits, tmp_path):
     scored, events = run(tmp_path, digits, evaluation=SCORED)
     assert scored.weights_sha256 == run(tmp_path, digits)[0].weights_sha256
     assert [event.step for event in of_type(events, "scored")] == [2, 4, 6]
-    assert list(scored.scores) == ["fd_classifier"]
+    assert list(scored.scores) == ["fd_classifier", "copies"]
     assert scored.score_report.reference_sha256 == digits.info.sha256
     assert "fewer than the usual" in of_type(events, "warning")[0].message
 
@@ -128,7 +128,7 @@ def test_a_long_computation_keeps_reporting_and_a_hang_does_not():
 
 def test_too_few_images(digits, tmp_path):
     result, events = run(tmp_path, noise(5), evaluation={})
-    assert (result.finished, result.scores) == (True, {})
+    assert (result.finished, list(result.scores)) == (True, ["copies"])
     assert "too few images" in of_type(events, "warning")[0].message
     with pytest.raises(ScoreError, match="too few images"):
         cdlgan.score(noise(5, channels=1), digits, extractor="classifier")

@@ -105,7 +105,7 @@ def test_a_failed_score_costs_no_model(tmp_path, monkeypatch):
 
     monkeypatch.setattr(metrics.metric_fid, "fid_statistics_to_metric", fail)
     result, events = run(tmp_path, evaluation=SCORED)
-    assert (result.finished, result.scores) == (True, {})
+    assert (result.finished, list(result.scores)) == (True, ["copies"])
     assert "MemoryError" in of_type(events, "warning")[-1].message
 
 
@@ -137,8 +137,10 @@ class Shrinks(cdlgan.LossTerm):
 
 def test_a_collapse_is_told_with_the_last_good_step(digits, tmp_path):
     fields = {"steps": 60, "grid_every": 10, "method": "plain"}
-    assert not of_type(run(tmp_path, digits, **fields)[1], "warning")
-    _, events = run(tmp_path, digits, extra_terms=[Shrinks()], **fields)
+    result, events = run(tmp_path, digits, **fields)
+    assert not (result.collapsed or of_type(events, "warning"))
+    result, events = run(tmp_path, digits, extra_terms=[Shrinks()], **fields)
+    assert result.collapsed
     [warning] = of_type(events, "warning")
     assert warning.message.startswith("The samples have collapsed")
     assert "last varied at step" in warning.message

@@ -47,7 +47,7 @@ def test_a_run_fills_its_time_across_a_resume_and_its_spec_repeats_it(tmp_path, 
     used, ticks.now = ticks.now - 1, 1000
     result, events = run(tmp_path, resume=of_type(events, "file", "checkpoint")[-1].path, **fields)
     assert 33.5 < used + ticks.now - 1000 <= 35
-    assert result.scores and of_type(events, "metrics")[-1].step == result.step
+    assert result.score_report and of_type(events, "metrics")[-1].step == result.step
 
     [settled] = of_type(events, "settled")
     spec = read_header(tmp_path / "generator.safetensors").spec
@@ -74,7 +74,7 @@ def test_a_score_that_cannot_fit_is_left_out_unless_it_was_asked_for(tmp_path, t
     for required in (False, True):
         fields = {"max_seconds": 3, "evaluation": {**SCORED, "required": required}}
         result, events = run(tmp_path, extra_terms=[ticks], **fields)
-        assert bool(result.scores) == required
+        assert bool(result.score_report) == required
         assert any("over half" in event.message for event in of_type(events, "warning"))
 
 
