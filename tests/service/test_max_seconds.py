@@ -16,7 +16,7 @@ def test_a_timed_run_learns_its_steps_can_be_repeated_and_keeps_its_place_in_a_s
         assert run["steps"] is service.job(run["id"])["spec"]["steps"] is None
 
         # It goes first, so that loading torch takes none of the timed run's seconds.
-        service.submit({"dataset": "gaussian-1d", "steps": 1, "evaluation": None, "priority": 1})
+        service.submit({"kind": "train", "dataset": "gaussian-1d"}, steps=1, priority=1)
         service.start_worker()
         job = service.wait(run["id"])
         steps = job["result"]["step"]
