@@ -55,10 +55,7 @@ class Scoring(Spec):
     options: SerializeAsAny[Options] = Field(default_factory=dict, validate_default=True)
     """The extractor's own fields."""
     metrics: tuple[Metric, ...] = Field(default=("fid",), min_length=1, max_length=10)
-    """The first one picks the best checkpoint. `fid` is `fd_<extractor>` off Inception.
-
-    `copies` needs no extractor. A run that is scored at all is checked for them, named or not.
-    """
+    """The first one picks the best checkpoint. `fid` is `fd_<extractor>` off Inception."""
     samples: SampleCount = 10_000
     """How many samples are scored."""
     reference: DatasetReference | None = None
