@@ -84,16 +84,17 @@ def test_steps_end_a_run_before_its_time_and_too_little_time_is_told(cdlgan):
 
 
 def test_the_same_pictures_go_on_with_their_job_whatever_their_files(cdlgan, client, tmp_path):
-    def train(folder):
+    def train(folder, *more):
         line = ("--steps", 2, *SMALL, "--set", "evaluation=null", "--json")
-        return cdlgan("train", folder, *line).json["id"]
+        return cdlgan("train", folder, *line, *more).json["id"]
 
     folder = picture_folder(tmp_path / "photos")
-    first, before = train(folder), stored(client)
+    first, before = train(folder, "--name", "one", "--tag", "a"), stored(client)
     (folder / "notes.txt").touch()
     assert train(folder) == first
     folder = folder.rename(tmp_path / "moved")
-    assert train(folder) == first
+    assert train(folder, "--name", "two") == first
+    assert (client.job(first).name, client.job(first).tags) == ("two", ["a"])
     assert stored(client) == before
     # The hash covers labels but not their names, which a model keeps.
     (folder / "b").rename(folder / "c")
@@ -147,6 +148,8 @@ def test_an_earlier_model_that_scored_clearly_better_is_the_one_given(cdlgan):
     done = next(run for run in runs if run.json["result"]["preferred"])
     job, step = done.json, done.json["result"]["preferred"]["step"]
     assert read_header(Path(job["files"]["model"])).step == step < 8
+    assert read_header(Path(cdlgan("jobs", "download", job["id"]).out.strip())).step == step
+    assert job["score"]["step"] == step
     assert f"Step {step} scored clearly better" in done.err
     usual = cdlgan("sample", job["id"], "--count", 1, "--json")
     assert usual.json["result"]["step"] == step and "clearly better" in usual.err

@@ -108,8 +108,8 @@ class Client:
             search=search,
             called=called,
             score_kind=score_kind,
-            since=since and since.astimezone().isoformat(),
-            until=until and until.astimezone().isoformat(),
+            since=since.astimezone().isoformat() if since else None,
+            until=until.astimezone().isoformat() if until else None,
             sort=sort,
         )
 

@@ -129,7 +129,7 @@ def _cap(name: str, text: str) -> int | None:
     units = "|".join(powers) if name == "max_bytes" else ""
     if not (found := re.fullmatch(rf"(-?[0-9]{{1,18}}(?:\.[0-9]+)?) ?({units})?", text.lower())):
         raise typer.BadParameter(f"'{text}' is no cap. Give a number, a size like 500GB, or none")
-    return round(float(found[1]) * 1000 ** powers.index(found[2] or "b"))
+    return round(float(found[1]) * float(1000 ** powers.index(found[2] or "b")))
 
 
 @keys.command()

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session, aliased
@@ -123,7 +123,7 @@ def check_caps(session: Session, job: Job) -> None:
 
 def places(session: Session, jobs: Sequence[Job]) -> tuple[dict[int, int], dict[str, Standing]]:
     """Of queued jobs, by number, and their owners' standings. Light jobs are a line apart."""
-    line: tuple[Any, ...] = (Job.light, Job.owner, Job.priority)
+    line = (Job.light, Job.owner, Job.priority)
     queued = select(*line, func.count()).where(Job.status == Status.QUEUED)
     counts = session.execute(queued.group_by(*line)).all()
     found = standings(session, {row[1] for row in counts} | {job.owner for job in jobs})

@@ -118,10 +118,10 @@ def _choose(session: Session, worker_id: str) -> tuple[int, list[Node]] | None:
     if not heads:
         return None
     moment, fleet = now(session), offers(session)
-    waiting = [
-        Waiting(number, owner, priority, Demand._make((*size, tuple(parts.split()))), moment - sent)
-        for number, sent, _, owner, priority, *size, parts in heads
-    ]
+    waiting = []
+    for number, sent, _, owner, priority, *size, plugins in heads:
+        asked = Demand._make((*size, tuple(plugins.splitlines())))
+        waiting.append(Waiting(number, owner, priority, asked, moment - sent))
     standings = accounts.standings(session, {job.owner for job in waiting})
     busy = {slot for slots in session.scalars(select(Lease.slots)) for slot in slots}
     held = {head[0] for head in heads if head[2]}
