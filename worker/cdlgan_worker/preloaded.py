@@ -10,6 +10,7 @@ import importlib
 import json
 import os
 import runpy
+import select
 import signal
 import socket
 import sys
@@ -24,9 +25,12 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     worker = socket.socket(fileno=os.dup(0))
     # The worker sends nothing yet, so SIGIO means that it is gone, and ends this process.
+    # It may also have gone before the signal was asked for.
     flags = fcntl.fcntl(worker, fcntl.F_GETFL)
     fcntl.fcntl(worker, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(worker, fcntl.F_SETFL, flags | os.O_ASYNC)
+    if select.select([worker], [], [], 0)[0]:
+        return
     for module in sys.argv[1:]:
         importlib.import_module(module)
     fcntl.fcntl(worker, fcntl.F_SETFL, flags)
