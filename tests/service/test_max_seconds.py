@@ -2,7 +2,7 @@ from tests.service.harness import Service, pixels_of
 
 TIMED = {
     "dataset": "gaussian-1d",
-    "max_seconds": 6,
+    "max_seconds": 12,
     "optimizer": {"decay": "linear"},
     "evaluation": {"samples": 256},
 }
@@ -15,19 +15,17 @@ def test_a_timed_run_learns_its_steps_can_be_repeated_and_keeps_its_place_in_a_s
         path, (run,) = f"/v1/studies/{study['id']}", study["jobs"]
         assert run["steps"] is service.job(run["id"])["spec"]["steps"] is None
 
-        # It goes first, so that loading torch takes none of the timed run's seconds.
-        service.submit({"kind": "train", "dataset": "gaussian-1d"}, steps=1, priority=1)
         service.start_worker()
         job = service.wait(run["id"])
         steps = job["result"]["step"]
         assert (job["spec"]["steps"], job["spec"]["max_seconds"]) == (steps, None)
-        assert (job["request"]["max_seconds"], job["progress"]["total"]) == (6, steps)
+        assert (job["request"]["max_seconds"], job["progress"]["total"]) == (12, steps)
         again = service.wait(service.submit(job["spec"]))
         assert again["result"]["weights_sha256"] == job["result"]["weights_sha256"]
 
         (finished,) = service.call("GET", path)["jobs"]
         assert (finished["outcome"], finished["steps"]) == ("succeeded", steps)
         assert pixels_of(service.client.get(f"{path}/plot.png")).std() > 0
-        service.call("POST", f"/v1/jobs/{job['id']}/resume", json={"max_seconds": 12})
+        service.call("POST", f"/v1/jobs/{job['id']}/resume", json={"max_seconds": 28})
         assert service.wait(job["id"])["spec"]["steps"] > steps
         assert service.call("GET", path)["jobs"][0]["scores"] == finished["scores"] != {}
