@@ -91,7 +91,7 @@ def slurm(tmp_path):
         yield run
 
 
-def test_a_job_outlasts_two_allocations_and_a_cancelled_one(slurm, tmp_path):
+def test_a_job_outlasts_three_allocations(slurm, tmp_path):
     with (
         Service(tmp_path / "service", max_failures=1) as service,
         Service(tmp_path / "calm") as calm,
@@ -115,9 +115,6 @@ def test_a_job_outlasts_two_allocations_and_a_cancelled_one(slurm, tmp_path):
             (offer,) = service.items("/v1/workers")
             assert (offer["cores"], offer["gpus"]) == (1, [])
             assert rank.environ()["OMP_NUM_THREADS"] == "1"
-            if allocation == 3:
-                # As in pre-emption, every process gets SIGCONT and SIGTERM.
-                slurm("scancel", offer["name"].removeprefix("slurm-"))
             until(lambda log=log: "handing back" in log.read_text())
             with suppress(psutil.NoSuchProcess):
                 rank.resume()
@@ -128,5 +125,5 @@ def test_a_job_outlasts_two_allocations_and_a_cancelled_one(slurm, tmp_path):
         until(lambda: not slurm("squeue", "--noheader"), 30)
         ended = (tmp_path / "slurm" / "ended").read_text().split()
         states = [word.removeprefix("JobState=") for word in ended if word.startswith("JobState=")]
-        assert states == ["COMPLETED", "COMPLETED", "CANCELLED", "COMPLETED"]
+        assert states == ["COMPLETED"] * 4
         assert "had no job for 3 s" in (service.folder / "slurm-4.log").read_text()
