@@ -2,11 +2,13 @@
 
 import json
 import re
+from datetime import date, datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.service.harness import TINY, TOKEN, pictures, zipped
+from tests.web.browser import MARKUP
 
 
 @pytest.fixture
@@ -142,6 +144,7 @@ def test_a_list_keeps_its_filters_and_its_scroll(service, visit):
     service.call("POST", "/v1/studies", 201, json={"base": TINY, "seeds": list(range(30))})
     page = visit.open("jobs")
     expect(page.locator("tbody tr").first).to_be_visible()
+    page.get_by_text("More filters").click()
     with visit.holding("**/v1/jobs?*"):
         page.get_by_label("Owner").fill("admin")
         page.get_by_label("Dataset").click()
@@ -161,3 +164,52 @@ def test_a_list_keeps_its_filters_and_its_scroll(service, visit):
         expect(link).to_be_in_viewport()
         assert page.evaluate("scrollY") == height
         expect(page.get_by_label("Owner")).to_have_value("admin")
+
+
+def test_jobs_are_named_found_and_ended_by_a_filter(service, visit):
+    other, id = service.submit(name="other"), service.submit(seed=77)
+    page = visit.open(f"jobs/{id}")
+    expect(page.locator(".heading")).to_contain_text("seed=77")
+    page.get_by_text("Name, tags and notes").click()
+    for label, typed in {"Name": MARKUP, "Tags": "a&b, wide", "Notes": "Tried on Friday"}.items():
+        page.get_by_label(label, exact=True).fill(typed)
+    visit.button("Save").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text(MARKUP)
+    expect(page.get_by_text("Notes. Tried on Friday")).to_be_visible()
+
+    visit.link("a&b").click()
+    listed = page.locator("small.id")
+    expect(listed).to_have_text([id])
+    page.get_by_label("Tag", exact=True).fill("")
+    expect(listed.nth(1)).to_have_text(other)
+    page.get_by_label("Search").fill("friday")
+    expect(listed).to_have_text([id])
+    today = date.fromtimestamp(datetime.fromisoformat(service.job(id)["created_at"]).timestamp())
+    for day, found in ((today - timedelta(1), []), (today, [id])):
+        page.get_by_label("Sent up to").fill(day.isoformat())
+        expect(listed).to_have_text(found)
+
+    for verb, state in (("Cancel", "unfinished"), ("Delete", "finished")):
+        visit.button(f"{verb} matching jobs").click()
+        expect(page.get_by_role("dialog")).to_contain_text(re.compile(f"1 {state} job.*{id}"))
+        visit.button(f"Yes, {verb.lower()}").click()
+        expect(page.get_by_role("row", name="queued")).to_have_count(0)
+    expect(listed).to_have_count(0)
+    assert service.job(other)["status"] == "queued"
+
+
+def test_an_admin_sets_and_lifts_caps(service, visit):
+    service.call("POST", "/v1/keys", 201, json={"name": "ada", "role": "write"})
+    page = visit.open("usage")
+    page.get_by_label("Key", exact=True).select_option("ada")
+    page.get_by_label("Devices at once").fill("0")
+    page.get_by_label("Stored GB").fill("1.5")
+    visit.button("Save the caps").click()
+    expect(page.get_by_role("row", name="ada")).to_contain_text("of 1.5 GB")
+    page.reload()
+    expect(page.get_by_label("Stored GB")).to_have_value("1.5")
+    page.get_by_label("Stored GB").fill("")
+    visit.button("Save the caps").click()
+    expect(page.get_by_role("row", name="ada")).not_to_contain_text("GB")
+    (use,) = [use for use in service.items("/v1/usage") if use["owner"] == "ada"]
+    assert (use["max_priority"], use["max_devices"], use["max_bytes"]) == (None, 0, None)

@@ -337,7 +337,9 @@ def test_a_collapse_is_marked_and_a_score_says_what_it_is_from(service, visit, s
     expect(page.locator("tbody .badge")).to_have_text(["succeeded, collapsed", "succeeded"])
     expect(page.get_by_text("by classifier against pets")).to_have_count(2)
     visit.open(f"studies/{study['id']}")
-    expect(visit.card("Results")).to_contain_text("by classifier against pets1 collapsed")
+    expect(visit.card("Results")).to_contain_text(
+        re.compile("1 collapsed.*by classifier against petson 32 samples2 seeds")
+    )
     expect(visit.card("Runs").locator(".badge")).to_have_text(["succeeded", "succeeded, collapsed"])
 
 
@@ -362,9 +364,12 @@ def test_an_owner_may_delete_a_dataset_that_a_job_needs(service, visit):
     visit.allow(404, 409)
     service.add_dataset("needed", zipped(pictures(4)))
     id = service.submit(dataset="needed", resources={"device": "cuda"})
+    place = service.job(id)["place"]
+    expect(visit.open("jobs").get_by_role("row", name=id)).to_contain_text(f"place {place}")
     page = visit.open("datasets/needed")
     for answer, status in (("Keep it", "queued"), ("Yes, delete it anyway", "failed")):
         visit.button("Delete").click()
+        expect(page.get_by_role("dialog")).to_contain_text(re.compile(f"would fail.*{id}"))
         visit.button("Yes, delete").click()
         expect(page.get_by_role("dialog")).to_contain_text(f"{id} of 'admin'. If you delete it")
         visit.button(answer).click()
@@ -434,6 +439,34 @@ def test_a_score_stands_with_its_own_step_after_a_run_is_trained_further(service
         assert (float(value), int(at)) == (pytest.approx(scores[step], rel=1e-3), step)
 
 
+def test_the_list_ranks_by_score_with_pictures_and_old_samples_are_pruned(service, visit, study):
+    page = visit.open(f"jobs?study={study['id']}")
+    page.get_by_label("Sort by").select_option("score")
+    jobs = sorted(
+        (service.job(run["id"]) for run in study["jobs"]), key=lambda job: job["score"]["value"]
+    )
+    expect(page.locator("small.id")).to_have_text([job["id"] for job in jobs])
+    expect(page.locator("tbody img")).to_have_count(2)
+    assert (
+        page.locator("tbody img").first.evaluate(
+            "image => image.decode().then(() => image.naturalWidth)"
+        )
+        == 96
+    )
+
+    # Samples that an earlier test made serve as well.
+    if not service.items("/v1/jobs", kind="sample", status="succeeded"):
+        service.wait(service.submit({"kind": "sample", "job": jobs[0]["id"], "count": 1}))
+    would_go = service.call("POST", "/v1/prune?older_than=0&dry_run=true")
+    visit.open("usage").get_by_label("Older than, in days").fill("0")
+    for answer in ("Keep it", "Yes, remove them"):
+        visit.button("Find files to remove").click()
+        expect(page.get_by_role("dialog")).to_contain_text(f"Remove {would_go['files']} file")
+        visit.button(answer).click()
+    expect(page.locator(".toast")).to_contain_text(f"Removed {would_go['files']} file")
+    assert service.call("POST", "/v1/prune?older_than=0&dry_run=true")["files"] == 0
+
+
 def test_every_view_fits_a_phone_and_follows_dark_mode(visit, study):
     page, job = visit.page, study["jobs"][0]["id"]
     page.set_viewport_size({"width": 360, "height": 700})
@@ -448,6 +481,7 @@ def test_every_view_fits_a_phone_and_follows_dark_mode(visit, study):
         "new/studies": "textarea",
         f"compare?of={job},{study['id']}": "canvas",
         "workers": "td.name",
+        "usage": "td.name",
     }
     for address, last in views.items():
         expect(visit.open(address).locator(last).first).to_be_visible()

@@ -68,6 +68,8 @@ async function send(path, read, { headers, ...options } = {}) {
 export const get = (path, query) => send(withQuery(`v1/${path}`, query), "json");
 export const getFile = (path) => send(`v1/${path}`, "blob");
 export const remove = (path) => send(`v1/${path}`, "json", { method: "DELETE" });
+export const patch = (path, changes) =>
+  send(`v1/${path}`, "json", { method: "PATCH", body: JSON.stringify(changes) });
 export const getDescription = () => send("openapi.json", "json");
 /** `{spec}`: what a request would run, with every value filled in. */
 export const dryRun = (request) =>

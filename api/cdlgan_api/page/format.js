@@ -42,9 +42,14 @@ export function ago(time) {
   return unit ? relative.format(-Math.floor(seconds / SECONDS_IN[unit]), unit) : "just now";
 }
 
-export function jobTitle({ kind, spec }) {
-  if (kind === "train") return `${spec.dataset} · ${spec.method} · ${spec.model.backbone}`;
+export function jobTitle({ name, title, kind, spec }) {
+  if (name) return name;
+  if (kind === "train") return `${spec.dataset} · ${spec.method}`;
   if (kind === "import") return `Import of ${spec.name}`;
   if (kind === "evaluate") return `Scores against ${spec.reference}`;
-  return `${kind === "sample" ? "Samples" : "Export"} as ${spec.format}`;
+  return spec.format ? `${kind === "sample" ? "Samples" : "Export"} as ${spec.format}` : title;
 }
+
+/** What else sets a run with no name apart: the fields that the service puts in its title. */
+export const chosenFields = ({ name, title, kind }) =>
+  name || kind !== "train" ? [] : title.split(/, (?=[\w.]+=)/).slice(1);

@@ -16,6 +16,7 @@ import { signIn } from "./views/sign-in.js";
 import { newStudy, studies } from "./views/studies.js";
 import { study } from "./views/study.js";
 import { train } from "./views/train.js";
+import { usage } from "./views/usage.js";
 import { workers } from "./views/workers.js";
 import { watch } from "./watch.js";
 
@@ -30,8 +31,9 @@ const VIEWS = {
   "new/studies": newStudy,
   compare,
   workers,
+  usage,
 };
-const SECTIONS = ["Jobs", "Datasets", "Studies", "Compare", "Workers"];
+const SECTIONS = ["Jobs", "Datasets", "Studies", "Compare", "Workers", "Usage"];
 const ADDRESS = /^#\/([a-z]+)(?:\/(\w[\w.-]*))?(?:\?(.*))?$/;
 
 const main = document.querySelector("main");
@@ -118,6 +120,7 @@ function show() {
       id,
       query: new URLSearchParams(query),
       signal,
+      isAdmin: me.role === "admin",
       mayWrite: me.role !== "read",
       mayChange: ({ owner }) => me.role === "admin" || (me.role === "write" && me.name === owner),
       watch: (refresh, seconds) => watch(refresh, seconds, signal, refused),

@@ -89,7 +89,7 @@ export function chart(title, height, signal) {
       scales: { x: { time: false }, y: { distr: isLog ? 3 : 1 } },
       axes: [
         { ...style, size: 28, space: 80, values: labels(axis.tick), grid: { show: false } },
-        { ...style, size: 48, space: height / 8, values: labels((tick) => figure(tick, 3)) },
+        { ...style, size: 48, space: height / 8, values: labels((tick) => figure(tick, 5)) },
       ],
       legend: { show: false },
       cursor: { y: false, points: { show: false } },

@@ -14,8 +14,9 @@ export const number = (name, placeholder) =>
 /** The keyboard for `number` may have no minus sign. */
 export const signedNumber = (name) => text(name, { "data-holds": "number" });
 export const wholeNumbers = (name) => text(name, { "data-holds": "wholeNumbers" });
-/** Typed in minutes, and sent in seconds. */
-export const minutes = (name) => text(name, { inputmode: "decimal", "data-holds": "minutes" });
+/** Typed in minutes, days or gigabytes, and sent in seconds or bytes. */
+export const amount = (name, unit, attributes) =>
+  text(name, { inputmode: "decimal", "data-holds": unit, ...attributes });
 export const words = (name, attributes) => text(name, { "data-holds": "words", ...attributes });
 export const checkbox = (name) => h("input", { name, type: "checkbox" });
 

@@ -1,8 +1,9 @@
 // Jobs as rows.
 
 import { h } from "../dom.js";
-import { count, figure, jobTitle } from "../format.js";
+import { bytes, chosenFields, count, figure, jobTitle } from "../format.js";
 import { referenceOf } from "./curves.js";
+import { picture } from "./picture.js";
 import { badge, bar, jobLink, time } from "./widgets.js";
 
 export const UNFINISHED = ["queued", "running", "paused"];
@@ -28,26 +29,67 @@ export function progressCell(step, total, status, spec) {
   );
 }
 
-export const scoredBy = (report, spec) =>
-  h("small", `by ${report.extractor} against ${referenceOf(report, spec)}`);
+export const scoredBy = (report, spec) => [
+  h("small", `by ${report.extractor} against ${referenceOf(report, spec)}`),
+  h("small", `on ${count(report.samples)} samples`),
+];
 
 export function scoreCell(scores, report, spec) {
   const [name, value] = Object.entries(scores ?? {})[0] ?? [];
   return name && [figure(value), h("small", name), report && scoredBy(report, spec)];
 }
 
+export const tagLinks = ({ tags }) =>
+  tags.map((tag) => h("a.tag", { href: `#/jobs?${new URLSearchParams({ tag })}` }, tag));
+
+/** The first few of `jobs`, which are `total` in all, as lines of a question. */
+export function someOf(jobs, total = jobs.length) {
+  const lines = jobs
+    .slice(0, 8)
+    .map(({ id, title, owner }) => h("small", `${title} (${id}, ${owner})`));
+  return h(
+    "span.listed",
+    lines,
+    total > lines.length && h("small", `and ${count(total - lines.length)} more`),
+  );
+}
+
+function nameCell(job) {
+  // The service gives the path from its root, which a proxy may have moved.
+  const thumbnail = job.thumbnail && picture(job.thumbnail.split("/v1/").at(-1), job.attempt, "");
+  return h(
+    "div.pictured",
+    h("div.frame", thumbnail),
+    h(
+      "div",
+      jobLink(job.id, jobTitle(job)),
+      h("small", chosenFields(job).join(", ")),
+      h("small.id", job.id),
+      tagLinks(job),
+    ),
+  );
+}
+
 export const JOB_COLUMNS = {
-  name: ["Job", (job) => [jobLink(job.id, jobTitle(job)), h("small.id", job.id)], "name"],
-  status: ["Status", jobBadge],
+  name: ["Job", nameCell, "name"],
+  status: [
+    "Status",
+    (job) => [jobBadge(job), job.place && h("small", `place ${count(job.place)}`)],
+  ],
   progress: [
     "Progress",
     ({ progress, status, spec }) => progressCell(progress.step, progress.total, status, spec),
   ],
   score: [
     "Score",
-    ({ result, spec }) => scoreCell(result?.scores, result?.score_report, spec),
+    ({ score }) =>
+      score && [
+        figure(score.value),
+        h("small", score.name, score.step && ` at step ${count(score.step)}`),
+        scoredBy(score.scored_with),
+      ],
     "number",
   ],
-  owner: ["Owner", (job) => job.owner],
-  created: ["Sent", (job) => time(job.created_at)],
+  size: ["Size", ({ stored_bytes }) => stored_bytes > 0 && bytes(stored_bytes), "number"],
+  sent: ["Sent", (job) => [time(job.created_at), h("small", `by ${job.owner}`)]],
 };

@@ -5,7 +5,7 @@ import { h, redraw } from "../dom.js";
 import { count, jobTitle } from "../format.js";
 import { action } from "./actions.js";
 import { artifactPath, downloadAll, downloadPath } from "./downloads.js";
-import { field, form, minutes, number, offer, select, wholeNumbers, words } from "./forms.js";
+import { amount, field, form, number, offer, select, wholeNumbers, words } from "./forms.js";
 import { JOB_COLUMNS } from "./job-table.js";
 import { card, empty, jobLink, table } from "./widgets.js";
 
@@ -24,6 +24,7 @@ export function modelUses(page, onChange) {
     words("classes", { placeholder: "All" }),
     "Names, apart by commas.",
   );
+  const perClass = field("Per class", number("per_class"), "In place of count.");
   const checkpoint = select("checkpoint", []);
   const submit = async (spec) => {
     const { value } = checkpoint;
@@ -48,6 +49,7 @@ export function modelUses(page, onChange) {
         field("Seeds", wholeNumbers("seeds"), "One picture each, in place of seed and count."),
         field("Truncation", number("truncation", "Default"), "Below 1: more typical, less varied."),
         classes,
+        perClass,
       ),
     ),
   );
@@ -70,7 +72,7 @@ export function modelUses(page, onChange) {
       h(
         "div.fields",
         field("New total of steps", number("steps")),
-        field("New total of minutes", minutes("max_seconds")),
+        field("New total of minutes", amount("max_seconds", "minutes")),
       ),
     ),
   );
@@ -79,7 +81,7 @@ export function modelUses(page, onChange) {
   const refresh = page.watch(async () => {
     const { items, next } = await get("jobs", { parent: id, limit: 10 });
     const columns = [
-      ["Made from it", (job) => jobLink(job.id, jobTitle(job))],
+      ["Made from it", (job) => jobLink(job.id, jobTitle(job)), "name"],
       JOB_COLUMNS.status,
       ["", result, "number"],
     ];
@@ -96,7 +98,7 @@ export function modelUses(page, onChange) {
     offer(checkpoint, ["auto", "latest", "best", ...finished]);
     waiting.hidden = hasModel;
     sampling.hidden = !hasModel || !page.mayWrite;
-    classes.hidden = !job.spec.model.conditional;
+    classes.hidden = perClass.hidden = !job.spec.model.conditional;
     further.hidden = !page.mayChange(job) || !["succeeded", "paused"].includes(job.status);
   }
 

@@ -25,4 +25,11 @@ const words = (typed) =>
     .map((word) => word.trim())
     .filter(Boolean);
 
-export const READERS = { number, wholeNumbers, words, minutes: (typed) => number(typed) * 60 };
+export const READERS = {
+  number,
+  wholeNumbers,
+  words,
+  minutes: (typed) => number(typed) * 60,
+  days: (typed) => Math.round(number(typed) * 86_400),
+  gigabytes: (typed) => Math.round(number(typed) * 1e9),
+};

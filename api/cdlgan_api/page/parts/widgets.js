@@ -32,14 +32,16 @@ export function table(columns, items, keyOf = (item) => item.id) {
       "tr",
       { "data-key": keyOf(item) },
       columns.map(([title, cell, style]) =>
-        h("td", { class: style, "data-title": typeof title === "string" && title }, [cell(item)]),
+        h("td", { class: style, "data-title": typeof title === "string" && (title || null) }, [
+          cell(item),
+        ]),
       ),
     );
   const titles = columns.map(([title, , style]) => h("th", { scope: "col", class: style }, title));
   return h(
     "div.sideways",
     h(
-      columns.length > 3 ? "table.wide" : "table",
+      columns.length > 2 ? "table.wide" : "table",
       h("thead", h("tr", titles)),
       h("tbody", items.map(row)),
     ),

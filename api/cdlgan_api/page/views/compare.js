@@ -3,7 +3,7 @@
 import { addressWith, go } from "../address.js";
 import { get, unlessMissing } from "../api.js";
 import { h, redraw } from "../dom.js";
-import { jobTitle } from "../format.js";
+import { chosenFields, jobTitle } from "../format.js";
 import { chosen } from "../parts/chosen.js";
 import { cellsOf, comparison, FIRST_CELLS } from "../parts/comparison.js";
 import { hasCollapsed } from "../parts/job-table.js";
@@ -37,9 +37,7 @@ export function compare({ query, watch, signal }) {
   const member = (id, item) =>
     h(
       "span.chip",
-      item
-        ? h("a", { href: `#/${pathOf(id)}` }, isStudy(id) ? (item.name ?? id) : id)
-        : `${id} (deleted)`,
+      item ? h("a", { href: `#/${pathOf(id)}` }, item.name ?? id) : `${id} (deleted)`,
       h("button.link.remove", { onclick: () => without(id), "aria-label": `Remove ${id}` }, "×"),
     );
 
@@ -62,10 +60,14 @@ export function compare({ query, watch, signal }) {
         ),
       ),
     );
+    const ownFields = (job) =>
+      chosenFields(job).filter(
+        (field) => !jobs.every((other) => chosenFields(other).includes(field)),
+      );
     const entries = [
       ...jobs.map((job) => ({
         key: job.id,
-        label: `${jobTitle(job)} (${job.id.slice(4, 10)})${hasCollapsed(job) ? ", collapsed" : ""}`,
+        label: `${[jobTitle(job), ...ownFields(job)].join(", ")} (${job.id.slice(4, 10)})${hasCollapsed(job) ? ", collapsed" : ""}`,
         runs: [{ id: job.id, status: job.status, step: job.progress.step, spec: job.spec }],
       })),
       ...studies.flatMap((study) =>
@@ -94,8 +96,8 @@ function differenceTable(jobs) {
   const paths = [...new Set(specs.flatMap((spec) => [...spec.keys()]))];
   const differing = paths.filter((path) => new Set(specs.map((spec) => spec.get(path))).size > 1);
   if (!differing.length) return empty("Their specs are the same.");
-  const columns = jobs.map(({ id }, index) => [
-    id.slice(4, 10),
+  const columns = jobs.map(({ id, name }, index) => [
+    name ?? id.slice(4, 10),
     (path) => specs[index].get(path) ?? "–",
     "text",
   ]);

@@ -2,9 +2,10 @@
 
 import { get } from "../api.js";
 import { h, redraw } from "../dom.js";
-import { count, counted } from "../format.js";
+import { bytes, count, counted } from "../format.js";
 import { deleteAction } from "../parts/actions.js";
 import { download, downloadPath } from "../parts/downloads.js";
+import { someOf } from "../parts/job-table.js";
 import { picture } from "../parts/picture.js";
 import * as ui from "../parts/widgets.js";
 
@@ -57,7 +58,19 @@ function buttons(dataset, page) {
     page.mayWrite && h("a.button.primary", { href: `#/new/jobs?dataset=${name}` }, "Train on it"),
     status === "ready" &&
       page.mayChange(dataset) &&
-      deleteAction(`Delete the dataset ${name}?`, `datasets/${name}`),
+      deleteAction(() => whatDependsOn(name), `datasets/${name}`),
+  ];
+}
+
+async function whatDependsOn(name) {
+  const { trained, unfinished, jobs } = await get(`datasets/${name}/dependents`);
+  return [
+    `Delete the dataset ${name}?`,
+    trained > 0 &&
+      `${counted(trained, "finished run")} could no longer be trained further. Models, samples and exports stay.`,
+    unfinished > 0 && `${counted(unfinished, "unfinished job")} would fail:`,
+    unfinished > 0 && someOf(jobs, unfinished),
+    !trained && !unfinished && "No job depends on it.",
   ];
 }
 
@@ -79,6 +92,7 @@ function contents({
   notes,
   skipped,
   skipped_count,
+  stored_bytes,
 }) {
   const preview = `datasets/${name}/preview.png`;
   const unlisted = classes.length - MOST_CLASSES;
@@ -98,6 +112,7 @@ function contents({
         ui.facts([
           ["Images", count(images)],
           ["Size", `${resolution} px`],
+          ["Stored", bytes(stored_bytes)],
           ["Colour", channels === 1 ? "Grey" : "RGB"],
           ["Classes", count(classes.length)],
           ["Duplicates", duplicates == null ? null : count(duplicates)],

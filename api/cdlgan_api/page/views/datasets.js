@@ -2,7 +2,7 @@
 
 import { get, remove } from "../api.js";
 import { h, redraw } from "../dom.js";
-import { counted } from "../format.js";
+import { bytes, counted } from "../format.js";
 import { action } from "../parts/actions.js";
 import { picture } from "../parts/picture.js";
 import { uploader } from "../parts/uploader.js";
@@ -47,7 +47,7 @@ export function datasets({ query, watch, mayWrite, mayChange }) {
   return h("div.view", heading("Datasets").node, mayWrite && uploader, list);
 }
 
-function tile({ name, status, sha256, images, resolution }) {
+function tile({ name, status, sha256, images, resolution, stored_bytes }) {
   const isReady = status === "ready";
   return h(
     "a.card.tile",
@@ -58,5 +58,6 @@ function tile({ name, status, sha256, images, resolution }) {
     ),
     h("strong", name),
     isReady && h("small", `${counted(images, "image")} · ${resolution} px`),
+    isReady && h("small", bytes(stored_bytes)),
   );
 }

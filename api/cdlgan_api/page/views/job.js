@@ -2,12 +2,20 @@
 
 import { get, getAll, post } from "../api.js";
 import { h, redraw } from "../dom.js";
-import { bytes, count, duration, figure, jobTitle } from "../format.js";
+import { bytes, chosenFields, count, duration, figure, jobTitle } from "../format.js";
 import { action, deleteAction, finalAction } from "../parts/actions.js";
 import { chosen } from "../parts/chosen.js";
 import { describeBasis } from "../parts/curves.js";
 import { artifactPath, download, downloadAll, downloadPath } from "../parts/downloads.js";
-import { isCollapse, jobBadge, scoreCell, totalOf, UNFINISHED } from "../parts/job-table.js";
+import {
+  isCollapse,
+  jobBadge,
+  scoreCell,
+  tagLinks,
+  totalOf,
+  UNFINISHED,
+} from "../parts/job-table.js";
+import { labels } from "../parts/labels.js";
 import { log } from "../parts/log.js";
 import { modelUses } from "../parts/model-uses.js";
 import { picture } from "../parts/picture.js";
@@ -20,6 +28,7 @@ export function job(page) {
   const [state, samples, files, spec] = [h("div.stack"), h("div"), h("div.stack"), h("pre")];
   const [lines, specTitle] = [log(id), h("summary")];
   const stages = h("div", { hidden: true });
+  const labelling = labels(id, () => refresh());
   const node = h("div.view", top.node, state, stages);
   let [job, run, uses, seen, best] = [];
 
@@ -29,6 +38,7 @@ export function job(page) {
     node.append(
       run?.node ?? samples,
       uses ? h("div.columns", uses.node, filesCard) : filesCard,
+      labelling.node,
       lines.node,
       h("details.card", specTitle, spec),
     );
@@ -45,6 +55,7 @@ export function job(page) {
     if (!before) layOut();
     top.show(jobTitle(job), origin(job), buttons(job, page, refresh));
     redraw(state, remarks(job), progress(job, best));
+    if (page.mayChange(job)) labelling.show(job);
     redraw(specTitle, job.provisional ? "Spec (provisional until a worker takes it)" : "Spec");
     redraw(spec, JSON.stringify(job.spec, null, 2));
     if (job.status !== before?.status) refreshOutputs();
@@ -82,6 +93,8 @@ function origin(job) {
     dataset && h("a", { href: `#/datasets/${dataset}` }, "Dataset"),
     parent && ui.jobLink(parent, "Training job"),
     job.study && h("a", { href: `#/studies/${job.study}` }, "Study"),
+    tagLinks(job),
+    chosenFields(job).length > 0 && h("small", chosenFields(job).join(", ")),
   ];
 }
 
@@ -116,21 +129,23 @@ function buttons(job, page, refresh) {
   ];
 }
 
-function remarks({ error, waiting, warnings }) {
+function remarks({ error, waiting, warnings, notes }) {
   return [
     error && ui.notice("error", h("strong", "It failed. "), error),
     waiting && ui.notice("plain", waiting),
+    notes && ui.notice("plain", h("strong", "Notes. "), notes),
     warnings.map((warning) => ui.notice(isCollapse(warning) ? "error" : "warning", warning)),
   ];
 }
 
-function progress({ kind, status, progress, result, attempt, spec }, best) {
+function progress({ kind, status, progress, result, attempt, spec, place, stored_bytes }, best) {
   const { step, total, activity, images_per_second, eta_seconds } = progress;
   const isRunning = status === "running";
   return h(
     "section.card",
     { "data-key": "progress", "aria-label": "Progress" },
     ui.facts([
+      ["Place in the queue", place && count(place)],
       [
         kind === "train" ? "Step" : "Done",
         [count(step), total > 0 && h("small", ` of ${totalOf(total, spec)}`)],
@@ -147,6 +162,7 @@ function progress({ kind, status, progress, result, attempt, spec }, best) {
       ...scoreFacts(result, best),
       ["Training time", result?.train_seconds && duration(result.train_seconds)],
       ["Device", result?.device],
+      ["Stored", stored_bytes > 0 && bytes(stored_bytes)],
       ["Attempt", attempt > 1 && attempt],
     ]),
     (total > 0 || isRunning) && ui.bar(step, total, "Progress", status),
@@ -189,7 +205,7 @@ function earlierStages({ id, spec, result, stages }, artifacts) {
 function fileList({ id, kind, spec, created_at }, artifacts) {
   const role = ({ role, best }) => (best ? ui.badge("succeeded", "best") : role);
   const columns = [
-    ["File", ({ name }) => downloadPath(name, name, artifactPath(id, name)), "file"],
+    ["File", ({ name }) => downloadPath(name, name, artifactPath(id, name)), "file name"],
     ["Role", role],
     ["Size", ({ size }) => bytes(size), "number"],
   ];

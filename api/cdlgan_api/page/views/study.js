@@ -3,7 +3,7 @@
 import { settings, toggleSetting } from "../address.js";
 import { get, post } from "../api.js";
 import { h, redraw } from "../dom.js";
-import { count, duration, figure } from "../format.js";
+import { count, counted, duration, figure } from "../format.js";
 import { deleteAction, finalAction } from "../parts/actions.js";
 import { chosen } from "../parts/chosen.js";
 import { cellsOf, comparison, FIRST_CELLS } from "../parts/comparison.js";
@@ -106,15 +106,11 @@ function buttons(study, page, refresh) {
   ];
 }
 
-function resultColumns({ table: { scores }, jobs }) {
+function resultColumns({ table: { columns }, jobs }) {
   const runsOf = Map.groupBy(jobs, ({ cell }) => cell);
-  const cell = ({ name, scored_with }) => {
+  const cell = ({ name }) => {
     const collapsed = runsOf.get(name).filter(hasCollapsed).length;
-    return [
-      name,
-      scored_with.map((basis) => scoredBy(basis)),
-      collapsed > 0 && h("small.error", `${count(collapsed)} collapsed`),
-    ];
+    return [name, collapsed > 0 && h("small.error", `${count(collapsed)} collapsed`)];
   };
   const spread = ({ mean, std }) => [
     figure(mean),
@@ -127,7 +123,15 @@ function resultColumns({ table: { scores }, jobs }) {
       .join(", ");
   return [
     ["Cell", cell, "name"],
-    ...scores.map((name) => [name, (row) => spread(row.scores[name]), "number"]),
+    ...columns.map(({ name, scored_with }) => [
+      name,
+      ({ scores: { [name]: own } }) => [
+        spread(own),
+        own.n > 0 && scored_with && scoredBy(scored_with),
+        own.n > 0 && h("small", counted(own.n, "seed")),
+      ],
+      "number",
+    ]),
     ["Training time", ({ train_seconds }) => duration(train_seconds.mean), "number"],
     ["Runs", outcomes, "number"],
   ];

@@ -30,8 +30,8 @@ export function train({ query, watch }) {
       request.optimizer = { ...request.optimizer, g_lr, d_lr };
       holder.append(notice("plain", `Both learning rates are divided by ${RATE_DIVISOR}.`));
     }
-    // The copy has spent none of its time.
-    edit(`${query}`, { ...request, spent_seconds: undefined });
+    // The copy has spent none of its time, and is not called the same.
+    edit(`${query}`, { ...request, spent_seconds: undefined, name: undefined });
   }
 
   watch(async () => {
@@ -135,7 +135,7 @@ function shortForm(datasets, wanted, schemas) {
       field("Steps", number("steps"), "Updates of the generator. More can be added later."),
       field(
         "Time limit in minutes",
-        forms.minutes("max_seconds"),
+        forms.amount("max_seconds", "minutes"),
         "With steps too, whichever comes first.",
       ),
       field(
@@ -143,6 +143,7 @@ function shortForm(datasets, wanted, schemas) {
         choices("evaluation.extractor", evaluation.extractor, [NO_SCORE, "No score"]),
         "The network that compares samples with the data.",
       ),
+      field("Name", forms.text("name"), "To find it by. It can be changed later."),
     ),
     byClass,
     h(
@@ -155,6 +156,8 @@ function shortForm(datasets, wanted, schemas) {
         field("Width", number("model.width")),
         field("Batch size", number("batch_size")),
         field("Seed", number("seed")),
+        field("Priority", number("priority")),
+        field("Tags", forms.words("tags"), "Apart by commas."),
         field("Device", choices("resources.device", resources.device)),
       ),
     ),
