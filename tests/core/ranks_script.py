@@ -22,6 +22,11 @@ class Centred(LossTerm):
         return 10 * (update.fake - update.batch_mean(update.fake) - 0.3).pow(4).mean()
 
 
+# `tiny_gan` runs on the CPU, whatever device the spec names.
+SHARED_NORM = {
+    "model": {"backbone": "unrolled", "sync_batch_norm": True},
+    "resources": {"device": "cuda"},
+}
 CASES = {
     **{method: {"method": method} for method in METHODS},
     "paper": {"recipe": "paper", "d_steps": 2},
@@ -37,17 +42,19 @@ CASES = {
     },
     "one twin": {"method": "cocd", "options": {"twin_every": 100}},
     "own term": {"method": "plain", "extra_terms": [Centred()]},
+    "shared norm": merge(SHARED_NORM, {"recipe": "unrolled"}),
+    "shared class norm": merge(SHARED_NORM, {"model": {"backbone": "dcgan", "conditional": True}}),
 }
 
 
 def gradients(case, processes):
-    """Of both players, with `adain`, which has no BatchNorm."""
+    """Of both players, by default with `adain`, which has no BatchNorm."""
     fields = {
         "model": {"backbone": "adain"},
         "batch_size": 12,
         "resources": {"processes": processes},
     }
-    gan, found = tiny_gan(**merge(CASES[case], fields)), {}
+    gan, found = tiny_gan(**merge(fields, CASES[case])), {}
     for name, optimizer in (("d", gan.d_optimizer), ("g", gan.g_optimizer)):
 
         def record(name=name, optimizer=optimizer):
@@ -62,7 +69,7 @@ def gradients(case, processes):
 
 
 def replica_hash(fields, processes):
-    gan = tiny_gan(**fields, batch_size=12, resources={"processes": processes})
+    gan = tiny_gan(**merge(fields, {"batch_size": 12, "resources": {"processes": processes}}))
     for step in range(3):
         gan.step(step)
     return tensors_sha256(gan.state_dict())
@@ -91,6 +98,7 @@ def main(folder, rank, count):
     if count == 2:
         found["gradients"] = {case: gradients(case, count) for case in CASES}
         found["replicas"] = {case: replica_hash(CASES[case], count) for case in CASES}
+        found["bfloat16"] = replica_hash({**SHARED_NORM, "precision": "bfloat16"}, count)
         found["photo"] = replica_hash(PHOTO, count)
     torch.save(found, folder / f"{rank}.pt")
     dist.destroy_process_group()

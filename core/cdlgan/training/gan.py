@@ -24,6 +24,7 @@ from cdlgan.training.batches import Batches
 from cdlgan.training.ddp import replicated
 from cdlgan.training.optimizer import Optimizer
 from cdlgan.training.schedule import rate_share
+from cdlgan.training.shared_norm import share_batch_norms
 
 Losses = dict[str, Tensor]
 
@@ -113,8 +114,8 @@ class Gan(nn.Module):
             None if spec.ema is None else copy.deepcopy(self.generator).requires_grad_(False)
         )
         if spec.model.sync_batch_norm and ranks.count > 1:
-            nn.SyncBatchNorm.convert_sync_batchnorm(self.generator)
-            nn.SyncBatchNorm.convert_sync_batchnorm(self.discriminator)
+            share_batch_norms(self.generator, ranks)
+            share_batch_norms(self.discriminator, ranks)
         # A model's statistics are estimated afresh for its weights, so ranks keep none.
         for module in self.modules():
             if isinstance(module, nn.BatchNorm2d | nn.SyncBatchNorm) and module.training:

@@ -56,6 +56,10 @@ def test_replicas_with_noise_and_frozen_features_stay_identical(two):
     assert two[1][0]["photo"] == two[1][1]["photo"]
 
 
+def test_replicas_that_share_batch_norm_in_bfloat16_stay_identical(two):
+    assert two[1][0]["bfloat16"] == two[1][1]["bfloat16"]
+
+
 def test_three_ranks_stop_together_and_resume_as_the_same_run(three):
     ranks = three[1]
     assert [found["stopped at"] for found in ranks] == [1, 1, 1]
