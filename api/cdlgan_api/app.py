@@ -16,6 +16,7 @@ from cdlgan_api.routes import (
     datasets,
     jobs,
     keys,
+    models,
     monitoring,
     outputs,
     pages,
@@ -64,7 +65,7 @@ def create_app(store: Store, sign_in_code: str | None = None) -> FastAPI:
     app.state.store = store
     app.state.streams = EventStreams(store.database)
     app.state.first_admin_sha256 = digest(first_admin_token(store.settings))
-    for routes in (jobs, outputs, studies, datasets, keys, usage, monitoring):
+    for routes in (jobs, outputs, studies, datasets, models, keys, usage, monitoring):
         app.include_router(
             routes.router,
             prefix="/v1",

@@ -23,6 +23,8 @@ JOB_SPECS: dict[str, Any] = {
     "Animate": {"kind": "sample", "job": _JOB_ID, "seeds": [1, 2, 3], "format": "gif"},
     "Evaluate": {"kind": "evaluate", "job": _JOB_ID, "extractor": "classifier"},
     "Export": {"kind": "export", "job": _JOB_ID, "format": "onnx"},
+    "Label": {"kind": "sample", "job": "model:cats", "per_class": 500, "format": "zip"},
+    "Project": {"kind": "project", "job": _JOB_ID, "dataset": "one-photo"},
 }
 LABELS = {"name": "baseline", "tags": ["paper"], "notes": "For the second figure."}
 _STUDY_SPEC = {
@@ -171,6 +173,22 @@ REPLIES: list[BaseModel] = [
         sha256=_SHA256,
         skipped=[Skipped(file="tabby/7.jpg", reason="It is cut short.")],
         skipped_count=1,
+        created_at=_TIME,
+    ),
+    schemas.Shape(resolution=64, channels=3, classes=["siamese", "tabby"]),
+    schemas.Model(
+        name="digits",
+        status="ready",
+        owner="admin",
+        job=_JOB_ID,
+        step=500,
+        resolution=16,
+        channels=1,
+        latent=_SPEC["model"]["latent"],
+        weights_sha256=_SHA256,
+        spec=_SPEC,
+        sha256=_SHA256,
+        stored_bytes=1_000_000,
         created_at=_TIME,
     ),
     schemas.Worker(

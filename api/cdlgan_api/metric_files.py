@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 
+from cdlgan.formats import tfevents
 from cdlgan_api.study_results import inert
 from cdlgan_store.jobs.metrics import Recorded
 
@@ -22,22 +23,6 @@ def as_csv(names: Sequence[str], pages: Iterable[list[Recorded]]) -> Iterator[by
 
 
 def as_tfevents(began: float, pages: Iterable[list[Recorded]]) -> Iterator[bytes]:
-    # Few servers are ever asked for this, so it is not imported at their start.
-    from tensorboard.compat.proto.event_pb2 import Event
-    from tensorboard.summary.writer.record_writer import RecordWriter
-
-    def records(events: Iterable[dict[str, object]]) -> bytes:
-        writer = RecordWriter(buffer := io.BytesIO())
-        for fields in events:
-            writer.write(Event(**fields).SerializeToString())
-        return buffer.getvalue()
-
-    def summary(values: dict[str, float]) -> dict[str, object]:
-        return {"value": [{"tag": name, "simple_value": value} for name, value in values.items()]}
-
-    yield records([{"wall_time": began, "file_version": "brain.Event:2"}])
+    yield tfevents.first_record(began)
     for page in pages:
-        yield records(
-            {"wall_time": time, "step": step, "summary": summary(values)}
-            for step, time, values in page
-        )
+        yield b"".join(tfevents.scalars_record(time, step, values) for step, time, values in page)

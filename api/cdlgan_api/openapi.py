@@ -20,10 +20,11 @@ DESCRIPTION = (
 TAGS = [
     {"name": name, "description": description}
     for name, description in {
-        "jobs": "Train, sample, score and export.",
+        "jobs": "Train, sample, score, project and export.",
         "job outputs": "What a job has said and made, while it runs too.",
         "studies": "Matrices of training jobs, with their tables.",
         "datasets": "Pictures to train on.",
+        "models": "Generators that are kept by name, or brought from elsewhere.",
         "keys": "Who may do what.",
         "usage": "What owners use, their caps, and making room.",
         "monitoring": "Workers, gauges and health.",
@@ -80,11 +81,13 @@ def upload_body(options: type[BaseModel]) -> dict[str, Any]:
         {"name": name, "in": "query", "description": field.get("description", ""), "schema": field}
         for name, field in options.model_json_schema()["properties"].items()
     ]
-    body = {
-        "description": "The file itself, not a form. Send a folder as a tar.",
-        "content": {"application/octet-stream": {"schema": _BINARY}},
-    }
-    return {"parameters": parameters, "requestBody": body}
+    body = file_body("The file itself, not a form. Send a folder as a tar.")
+    return {"parameters": parameters, **body}
+
+
+def file_body(description: str) -> dict[str, Any]:
+    content = {"application/octet-stream": {"schema": _BINARY}}
+    return {"requestBody": {"description": description, "content": content}}
 
 
 def bytes_of(*media_types: str) -> dict[int | str, dict[str, Any]]:
@@ -137,7 +140,7 @@ def _loosen_to_requests(schemas: dict[str, Schema]) -> None:
         schemas[name].pop("required", None)
         for field in schemas[name]["properties"].values():
             field.pop("default", None)
-    for name in ("SampleSpec", "EvaluateSpec", "ExportSpec"):
+    for name in ("SampleSpec", "EvaluateSpec", "ExportSpec", "ProjectSpec"):
         schemas[name]["required"] = ["kind", *schemas[name].get("required", ())]
     schemas["TrainSpec"]["required"] = ["kind", "dataset"]
     augment = schemas["TrainSpec"]["properties"]["augment"]

@@ -89,7 +89,7 @@ class Score(Reply):
 
 
 class Job(Reply):
-    """A piece of work: training, sampling, scoring, an export or an import."""
+    """A piece of work, such as training, sampling or an import."""
 
     id: str
     """Names it in every route."""
@@ -107,8 +107,10 @@ class Job(Reply):
     """The path of a small picture of its newest samples, which needs a key like any other."""
     stored_bytes: int = 0
     """The size of its files."""
+    run_seconds: float = 0
+    """Its time on workers, over all attempts."""
     kind: str
-    """`train`, `sample`, `evaluate`, `export` or `import`."""
+    """`train`, `sample`, `evaluate`, `export`, `project`, `import`, or `keep` (adds a model)."""
     status: Status
     """The last three are final, though training can be resumed unless cancelled."""
     request: dict[str, Any]
@@ -181,6 +183,8 @@ class Run(Reply):
     """Why it failed."""
     warnings: list[str] = []
     """Those of its job."""
+    collapsed: bool = False
+    """Its final samples are nearly all alike."""
 
 
 class Spread(Reply):
@@ -228,6 +232,8 @@ class Row(Reply):
     """Time spent in training steps alone."""
     runs: Counts
     """How its runs have fared."""
+    collapsed: int = 0
+    """How many of those that succeeded have collapsed."""
 
 
 class Column(Reply):
@@ -367,7 +373,7 @@ class Artifact(Reply):
     name: str
     """Names it under `/artifacts`."""
     role: str
-    """`checkpoint`, `grid`, `model`, `samples` or `export`."""
+    """`checkpoint`, `grid`, `model`, `samples`, `export`, or `nearest`: likely copies."""
     step: int
     """The training step of the model that it comes from."""
     best: bool
@@ -417,6 +423,56 @@ class Dataset(Reply):
     """When it was added."""
     stored_bytes: int = 0
     """The size of its files."""
+
+
+class Shape(Reply):
+    """What a model makes."""
+
+    resolution: int
+    """The side of each sample, in pixels."""
+    channels: int
+    """1 for grey, 3 for colour."""
+    classes: list[str]
+    """Empty unless it is conditional."""
+
+
+class Model(Reply):
+    """A generator that is kept by name. What an upload says of itself is its author's word."""
+
+    name: str
+    """Lower case. Specs name it `model:NAME`, wherever they name a training job."""
+    status: Literal["adding", "ready"]
+    """Jobs can be sent for an upload that is `adding`, and wait for it."""
+    owner: str
+    """The name of the key that added it."""
+    job: str
+    """The job that checks and stores it."""
+    origin: str | None = None
+    """The training job, or the model, that it is a copy of. Null for an upload."""
+    step: int | None = None
+    """Of its training. Like the next five, null in a job's model until that is ready."""
+    resolution: int | None = None
+    """The side of each sample, in pixels."""
+    channels: int | None = None
+    """1 for grey, 3 for colour."""
+    latent: int | None = None
+    """The length of a latent."""
+    weights_sha256: str | None = None
+    """As in the result of the run that trained it."""
+    spec: dict[str, Any] | None = None
+    """That of the run."""
+    classes: list[str] = []
+    """Empty unless it is conditional."""
+    score_report: dict[str, Any] | None = None
+    """Null unless the run scored these very weights."""
+    copies: dict[str, Any] | None = None
+    """Null unless the run checked these very weights for copies of its pictures."""
+    sha256: str | None = None
+    """Of its file, once it is ready."""
+    stored_bytes: int = 0
+    """The size of its file."""
+    created_at: datetime
+    """When it was added."""
 
 
 class Dependents(Reply):
@@ -505,8 +561,10 @@ class Usage(Reply):
     """The size of its jobs' files."""
     dataset_bytes: int
     """The size of its datasets."""
+    model_bytes: int = 0
+    """The size of its kept models."""
     stored_bytes: int
-    """The sum of those two."""
+    """The sum of those three."""
     max_priority: int | None
     """Null if there is no cap, as with the next two."""
     max_devices: int | None

@@ -10,6 +10,7 @@ from cdlgan_api.study_results import key_of
 from cdlgan_store.db.tables import Job
 from cdlgan_store.errors import Invalid, NotFound
 from cdlgan_store.jobs import metrics
+from cdlgan_store.jobs.scores import ranking
 
 _POINTS_IN_A_CURVE = 200
 
@@ -30,7 +31,7 @@ def curves(
     known = [name for name in dict.fromkeys(names) if name != "train_seconds"]
     if not known:
         raise NotFound(f"No run of study {study.id} has a score yet, in these cells.")
-    if (score := score or known[0]) not in known:
+    if (score := score or ranking(known) or known[0]) not in known:
         raise Invalid(f"These runs have no such score. {suggestion(score, known)}", "score")
 
     newest = dict(session.execute(select(Job.id, Job.score).filter_by(study=study.id)).all())

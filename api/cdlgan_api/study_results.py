@@ -62,6 +62,7 @@ def table(cells: Iterable[dict[str, object]], runs: Sequence[Run]) -> Table:
         own = by_cell[cell["name"]]
         figures = {
             "runs": Counter(run.outcome for run in own),
+            "collapsed": sum(run.collapsed for run in own),
             "scores": {column.name: figure(column, own) for column in scores},
             "scored_with": list(
                 {str(run.scored_with): run.scored_with for run in own if run.scored_with}.values()
@@ -114,6 +115,7 @@ def as_csv(table: Table) -> str:
             **{f"{name}_{part}": value for name, of in _spreads(row).items() for part, value in of},
             **dict(row.runs),
             **_basis_fields(row),
+            "collapsed": row.collapsed,
         }
         for row in table.rows
     ]
@@ -138,6 +140,8 @@ def columns(table: Table) -> dict[str, Callable[[Row], str]]:
     def text(name: str, row: Row) -> str:
         if name in _COUNTS:
             return str(getattr(row.runs, name))
+        if name == "collapsed":
+            return str(row.collapsed)
         if figure := _spreads(row).get(name):
             return _rounded(figure, sum(dict(row.runs).values()))
         if name in basis:
@@ -146,6 +150,7 @@ def columns(table: Table) -> dict[str, Callable[[Row], str]]:
 
     basis = [name for name, text in basis_of(table.rows).items() if text]
     rarer = [name for name in _COUNTS[3:] if any(getattr(row.runs, name) for row in table.rows)]
+    rarer += ["collapsed"] if any(row.collapsed for row in table.rows) else []
     names = [*_labels(table.rows[0]), *_spreads(table.rows[0]), *_COUNTS[:3], *rarer, *basis]
     return {name: partial(text, name) for name in names}
 

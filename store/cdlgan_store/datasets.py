@@ -18,7 +18,7 @@ from cdlgan_store.settings import Settings
 from cdlgan_store.storage import garbage
 
 # Ahead of any job that could be waiting for it.
-_IMPORT_PRIORITY = TOP_PRIORITY + 1
+IMPORT_PRIORITY = TOP_PRIORITY + 1
 
 
 def get(session: Session, name: str) -> Dataset:
@@ -134,7 +134,7 @@ def add(session: Session, spec: ImportSpec, caller: Caller, job_id: str) -> Job:
         reference=spec.base,
         device="cpu",
         light=True,
-        priority=_IMPORT_PRIORITY,
+        priority=IMPORT_PRIORITY,
     )
     lifecycle.enqueue(session, job)
     send_for(session, job)

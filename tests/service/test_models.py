@@ -6,11 +6,14 @@ import json
 import subprocess
 import sys
 import time
+import zipfile
 
 import numpy as np
 import onnxruntime
 import pytest
 from PIL import Image
+from safetensors import safe_open
+from safetensors.numpy import save
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import cdlgan
@@ -188,3 +191,68 @@ def test_writing_for_tensorboard_loads_no_torch():
         "assert len(list(as_tfevents(0, [[(1, 0, {'a': 1})]]))) == 2 and 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_model_outlives_its_job_and_serves_wherever_a_job_does(embedded, trained, tmp_path):
+    service = embedded
+
+    def add(name, expect=201, content=None, **more):
+        params = {"name": name, **more}
+        return service.call("POST", "/v1/models", expect, params=params, content=content)
+
+    def ready(model):
+        service.wait(model["job"])
+        return service.call("GET", f"/v1/models/{model['name']}")
+
+    def refusal(**spec):
+        return service.call("POST", "/v1/jobs", 422, json=spec)["errors"][0]
+
+    tuned = service.wait(service.submit(fine_tune=trained["id"], fine_tune_checkpoint=10, steps=2))
+    assert tuned["result"]["inherited"]["step"] == 10 and tuned["run_seconds"] > 0
+    kept = ready(add("Kept", job=tuned["id"]))
+    service.call("DELETE", f"/v1/jobs/{tuned['id']}", 204)
+    assert kept["weights_sha256"] == tuned["result"]["weights_sha256"]
+    content = service.client.get("/v1/models/kept/generator.safetensors").content
+    (file := tmp_path / "generator.safetensors").write_bytes(content)
+    model = cdlgan.load_model(file)
+
+    with safe_open(file, "numpy") as opened:
+        cut = {name: opened.get_tensor(name).ravel() for name in opened.keys()}  # noqa: SIM118
+        misshapen = save(cut, opened.metadata())
+    assert "not a safetensors" in add("bad", 422, b"\x80\x04 a pickle")["detail"]
+    assert "does not fit its own spec" in add("bad", 422, misshapen)["detail"]
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("export/generator.safetensors", content)
+    assert ready(add("back", content=packed.getvalue()))["classes"] == list("0123456789")
+    add("back", 409, content)
+    assert [each["name"] for each in service.items("/v1/models")] == ["back", "kept"]
+    assert service.items("/v1/usage")[0]["model_bytes"] == 2 * len(content)
+
+    use = {"job": "model:Back"}
+    labelled = {"kind": "sample", "per_class": 2, "format": "npz", "drop_copies": True, **use}
+    downloaded(service, tmp_path / "samples", **labelled)
+    with np.load(tmp_path / "samples" / "samples.npz") as arrays:
+        assert np.bincount(arrays["labels"]).tolist() == [2] * 10
+        assert np.array_equal(arrays["images"], model.sample(per_class=2))
+    assert refusal(**labelled, checkpoint="best")["field"] == "checkpoint"
+
+    Image.fromarray(model.sample(1)[0, ..., 0]).save(picture := io.BytesIO(), "PNG")
+    service.add_dataset("one", picture.getvalue())
+    found = service.wait(service.submit({"kind": "project", "dataset": "one", **use}))["result"]
+    assert found["psnr"] > 30 and len(found["latent"]) == kept["latent"]
+    assert refusal(kind="project", dataset="digits", **use)["field"] == "dataset"
+
+    copies = {"kind": "evaluate", "metrics": ["copies"], "samples": 32, "reference": "one", **use}
+    scored = service.wait(service.submit(copies))
+    assert list(scored["result"]["scores"]) == ["copies"] and scored["score"] is None
+
+    base = {"dataset": "digits", "fine_tune": "model:back", "resources": {"device": "cuda"}}
+    study = service.call("POST", "/v1/studies", 201, json={"base": base})
+    assert service.job(study["jobs"][0]["id"])["spec"]["model"]["width"] == 4
+    service.call("DELETE", "/v1/models/back", 409)
+    service.call("DELETE", "/v1/models/back?force=true", 204)
+    assert service.job(study["jobs"][0]["id"])["status"] == "failed"
+    service.call("DELETE", "/v1/models/kept", 204)
+    until(lambda: not [key for key in service.stored_keys() if key.startswith(("mod", "upl"))])
+    times = [job["run_seconds"] for job in service.items("/v1/jobs", sort="longest", limit=2)]
+    assert times == sorted(times, reverse=True) and len(times) == len(service.items("/v1/jobs"))

@@ -91,7 +91,7 @@ def test_the_service_itself_accepts_the_example_specs(document):
         return [example["value"] for example in media["examples"].values()]
 
     kinds = {resolve(given).kind for given in examples("/v1/jobs")}
-    assert kinds == {"train", "sample", "evaluate", "export"}
+    assert kinds == {"train", "sample", "evaluate", "export", "project"}
     assert all(validate(StudySpec, given).cells() for given in examples("/v1/studies"))
 
 

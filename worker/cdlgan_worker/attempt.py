@@ -19,9 +19,10 @@ from sqlalchemy.orm import Session
 from cdlgan.errors import CdlganError
 from cdlgan.formats.dataset import INFO_FILE, DatasetInfo
 from cdlgan.formats.events import Warned
-from cdlgan_store import datasets
+from cdlgan.formats.export import CONFIG_FILE, Config
+from cdlgan_store import datasets, models
 from cdlgan_store.db.database import DATABASE_AWAY
-from cdlgan_store.db.tables import Artifact, Job, Lease
+from cdlgan_store.db.tables import Artifact, Job, Json, Lease
 from cdlgan_store.errors import brief
 from cdlgan_store.jobs import lifecycle, reports
 from cdlgan_store.jobs.outcomes import Outcome
@@ -84,7 +85,8 @@ class Attempt(threading.Thread):
             self._link, job.spec.get("keep_checkpoints", 1), self._changed.set
         )
         self._ranks: Ranks | None = None
-        self._imported: tuple[DatasetInfo, dict[str, dict[str, int | str]]] | None = None
+        self._imported: tuple[DatasetInfo, Json] | None = None
+        self._kept: tuple[Config, Json] | None = None
 
     def update(self, job: Job) -> None:
         """The job's row as the worker has just read it."""
@@ -152,6 +154,10 @@ class Attempt(threading.Thread):
                 prefix = garbage.dataset_prefix(self._job.id, self.lease.attempt)
                 info = DatasetInfo.model_validate_json((folder / INFO_FILE).read_bytes())
                 self._imported = info, upload_folder(self._link, folder, prefix)
+            elif self._job.kind == "keep" and outcome.kind == "succeeded":
+                prefix = garbage.model_prefix(self._job.id, self.lease.attempt)
+                config = Config.model_validate_json((plan.output / CONFIG_FILE).read_bytes())
+                self._kept = config, upload_folder(self._link, plan.output / "model", prefix)
             return outcome
         except EndedEarly as ended:
             return ended.outcome
@@ -182,6 +188,8 @@ class Attempt(threading.Thread):
         if job.kind == "import":
             plan.source = inputs.import_source(link, job, plan.folder)
             return plan, None
+        if job.kind == "keep" and not job.parent:
+            plan.model = inputs.uploaded_model(link, job, plan.folder)
         plan.dataset = inputs.dataset(link, job.dataset, plan.cache) if job.dataset else None
         rendezvous = self._lead(plan) if self._leads else self._follow(plan)
         if not rendezvous:
@@ -330,7 +338,11 @@ class Attempt(threading.Thread):
         except Fenced:
             if self._job.kind == "import":
                 datasets.discard_unregistered(session, self._job, self.lease.attempt)
+            elif self._job.kind == "keep":
+                models.discard_unregistered(session, self._job, self.lease.attempt)
             return
         if self._imported and outcome.kind == "succeeded":
             datasets.register(session, job, *self._imported)
+        if self._kept and outcome.kind == "succeeded":
+            models.register(session, job, *self._kept)
         lifecycle.end_attempt(session, job, outcome, self._store.settings.max_failures)

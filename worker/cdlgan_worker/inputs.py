@@ -12,10 +12,12 @@ from filelock import FileLock
 from sqlalchemy.orm import Session
 
 from cdlgan.errors import CheckpointError, DatasetError
+from cdlgan.formats.checkpoint import MODEL_FILE
 from cdlgan.formats.dataset import DatasetInfo
 from cdlgan.formats.events import preferred_note
 from cdlgan.formats.files import file_sha256
-from cdlgan_store import datasets
+from cdlgan.specs.names import model_name
+from cdlgan_store import datasets, models
 from cdlgan_store.db.tables import Artifact, Dataset, Job
 from cdlgan_store.jobs import artifacts
 from cdlgan_store.jobs import service as jobs
@@ -104,13 +106,15 @@ def model(
 ) -> Path:
     """The parent's model, by its name if the first node has chosen one."""
     parent, tried = str(job.parent), None
+    if kept := model_name(parent):
+        return _kept_model(link, kept, folder / MODEL_FILE)
 
     def choose(session: Session) -> Artifact:
         if name:
             return session.get_one(Artifact, (parent, name))
+        trained, choice = jobs.get(session, parent), artifacts.choice_of(job)
         if job.kind == "train":
-            return artifacts.to_fine_tune(session, jobs.get(session, parent))
-        trained, choice = jobs.get(session, parent), job.spec["checkpoint"]
+            return artifacts.to_fine_tune(session, trained, choice)
         chosen = artifacts.model(session, trained, choice)
         if choice == "auto" and chosen != artifacts.model(session, trained, "latest"):
             warn(preferred_note(chosen.step))
@@ -125,6 +129,21 @@ def model(
             if row.key == tried:
                 raise CheckpointError(f"{error} Choose another checkpoint.") from None
             tried = row.key
+
+
+def _kept_model(link: Link, name: str, path: Path) -> Path:
+    row = link.read(lambda session: models.get(session, name))
+    assert row.key
+    try:
+        link.retry(partial(link.store.objects.fetch, row.key, path, row.sha256))
+    except BadObject as error:
+        raise CheckpointError(f"{error} Delete the model '{name}' and add it again.") from None
+    return path
+
+
+def uploaded_model(link: Link, job: Job, folder: Path) -> Path:
+    link.retry(partial(link.store.objects.fetch, garbage.upload_key(job.id), folder / MODEL_FILE))
+    return folder / MODEL_FILE
 
 
 def newest_whole_checkpoint(

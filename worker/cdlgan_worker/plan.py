@@ -19,7 +19,7 @@ class Plan(BaseModel):
     spool_bytes: int
     dataset: Path | None = None
     reference: Path | None = None
-    """What a job scores against, or an import's base."""
+    """What a job scores against or looks for copies in, or an import's base."""
     model: Path | None = None
     resume: Path | None = None
     source: Path | None = None

@@ -12,6 +12,7 @@ from cdlgan.formats.dataset import Dataset, Images
 from cdlgan.formats.events import EventSink, FileWritten
 from cdlgan.formats.pictures import grid_png
 from cdlgan.specs import EvaluateSpec, ExportSpec, SampleSpec, TrainSpec, validate
+from cdlgan.specs.jobs import ProjectSpec
 from cdlgan_store.jobs.imports import BUILT_IN, PREVIEW_FILE, ImportSpec
 from cdlgan_store.jobs.outcomes import Outcome
 from cdlgan_worker.plan import Plan
@@ -51,7 +52,8 @@ def _sample(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Outcome:
 
     assert plan.model
     spec = validate(SampleSpec, plan.spec)
-    path = write_samples(spec, plan.model, plan.output, emit, plan.device)
+    trained_on = _images(spec.reference, plan.reference) if spec.drop_copies else None
+    path = write_samples(spec, plan.model, plan.output, emit, plan.device, trained_on)
     result = {"artifact": path.name, "step": read_header(plan.model).step}
     return Outcome(kind="succeeded", result=result)
 
@@ -94,8 +96,35 @@ def _export(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Outcome:
         "step": config.step,
         "weights_sha256": config.weights_sha256,
         "scores": config.score_report.scores if config.score_report else {},
+        "copies": config.copies and config.copies.model_dump(mode="json"),
     }
     return Outcome(kind="succeeded", result=result)
+
+
+def _project(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Outcome:
+    from cdlgan.inference.project_job import write_projection
+
+    assert plan.model
+    spec = validate(ProjectSpec, plan.spec)
+    picture = _images(spec.dataset, plan.dataset)
+    found = write_projection(spec, plan.model, picture, plan.output, emit, plan.device)
+    return Outcome(kind="succeeded", result={**found, "artifact": "projection.png"})
+
+
+def _keep(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Outcome:
+    from cdlgan.formats.checkpoint import MODEL_FILE
+    from cdlgan.formats.export import CONFIG_FILE, Config
+    from cdlgan.inference.model import load_model
+
+    assert plan.model
+    # Loading holds the tensors against the spec, before anything is allocated.
+    model = load_model(plan.model, plan.device)
+    config = Config.of(model.header, model.weights_sha256)
+    (plan.output / "model").mkdir()
+    model.save(plan.output / "model" / MODEL_FILE)
+    (plan.output / CONFIG_FILE).write_bytes(config.model_dump_json().encode())
+    result = config.model_dump(include={"step", "weights_sha256"})
+    return Outcome(kind="succeeded", result={"model": plan.spec["name"], **result})
 
 
 def _import(plan: Plan, emit: EventSink, should_stop: ShouldStop) -> Outcome:
@@ -121,6 +150,8 @@ TASKS: dict[str, Callable[[Plan, EventSink, ShouldStop], Outcome]] = {
     "sample": _sample,
     "evaluate": _evaluate,
     "export": _export,
+    "project": _project,
+    "keep": _keep,
     "import": _import,
 }
 

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from cdlgan.specs import validate
 from cdlgan.specs.base import Number, Spec, plain_spelling
+from cdlgan.specs.names import is_stacked
 from cdlgan.specs.resolver import KINDS
 from cdlgan.specs.train import MAX_SECONDS, Steps
 from cdlgan_api import examples, schemas
@@ -25,7 +26,8 @@ from cdlgan_api.dependencies import (
 )
 from cdlgan_api.job_views import shown
 from cdlgan_api.openapi import document_body
-from cdlgan_store.jobs import listing
+from cdlgan_store.errors import NotFound
+from cdlgan_store.jobs import listing, parents
 from cdlgan_store.jobs import service as jobs
 from cdlgan_store.jobs.labels import Labels
 from cdlgan_store.jobs.states import Sort, Status
@@ -86,7 +88,9 @@ def list_jobs(
     kind: Annotated[str | None, only("Only those of this kind, which may be `import`.")] = None,
     owner: Owner = None,
     dataset: Annotated[str | None, only("Only those that read or import this dataset.")] = None,
-    parent: Annotated[str | None, only("Only those that use this training job's model.")] = None,
+    parent: Annotated[
+        str | None, _text("Only those that use this training job's model, or `model:NAME`.")
+    ] = None,
     study: Annotated[str | None, only("Only the runs of the study with this `id`.")] = None,
     method: Annotated[str | None, only("Only training by this method.")] = None,
     score_kind: Annotated[str | None, _text("Only those with this `score.kind`.")] = None,
@@ -100,7 +104,10 @@ def list_jobs(
     since: Annotated[datetime | None, Query(description="Sent since. UTC by default.")] = None,
     until: Annotated[datetime | None, Query(description="Sent before then.")] = None,
     sort: Annotated[
-        Sort, Query(description="`score` ranks each `score.kind` on its own, best first.")
+        Sort,
+        Query(
+            description="`score` ranks each `score.kind` on its own. `longest`: by `run_seconds`."
+        ),
     ] = "newest",
     cursor: Annotated[str | None, _text("The `next` of the page before.")] = None,
     limit: Limit = 50,
@@ -127,6 +134,20 @@ def get_job(id: JobId, store: StoreDependency) -> schemas.Job:
     """Its status and progress and, once it has succeeded, its result."""
     with store.database.read() as session:
         return shown(store, session, [jobs.get(session, id)])[0]
+
+
+@router.get("/{id}/shape")
+def get_shape(id: JobId, store: StoreDependency) -> schemas.Shape:
+    """What a training job's model makes, even once its dataset is deleted."""
+    with store.database.read() as session:
+        job = jobs.get(session, id)
+        if job.kind != "train" or not (info := parents.trained_on(session, job)):
+            raise NotFound(f"Job {id} has no model. Give a training job that has started.")
+    return schemas.Shape(
+        resolution=info.resolution,
+        channels=3 if is_stacked(job.spec["dataset"]) else info.channels,
+        classes=info.classes if job.spec["model"]["conditional"] else [],
+    )
 
 
 @router.patch("/{id}", openapi_extra=document_body([Labels], {"Name it": examples.LABELS}))

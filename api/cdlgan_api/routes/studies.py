@@ -1,6 +1,7 @@
 """Matrices of training jobs, with their tables and plots."""
 
 from collections import Counter
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path, Query, Response
@@ -24,7 +25,7 @@ from cdlgan_api.dependencies import (
 from cdlgan_api.openapi import bytes_of, document_body
 from cdlgan_store.db.tables import Job, Json, Study
 from cdlgan_store.errors import Invalid
-from cdlgan_store.jobs import studies
+from cdlgan_store.jobs import admission, studies
 from cdlgan_store.jobs.labels import StudyRequest
 from cdlgan_store.jobs.states import UNFINISHED
 from cdlgan_store.storage import garbage
@@ -95,7 +96,8 @@ def submit_study(
 ) -> schemas.Study:
     """Queues a job for every cell and seed, or none if any is refused."""
     spec = validate(StudyRequest, given)
-    cells = spec.cells()
+    with store.database.read() as session:
+        cells = spec.cells(partial(admission.drafted, session))
     with store.database.exclusive() as session:
         study = studies.submit(session, spec, cells, caller, store.settings, idempotency_key)
     store.broker.wake()

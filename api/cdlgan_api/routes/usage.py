@@ -23,7 +23,7 @@ from cdlgan_api.dependencies import (
 )
 from cdlgan_api.job_views import title_of
 from cdlgan_api.openapi import document_body
-from cdlgan_store.db.tables import Account, Dataset, Job, Key
+from cdlgan_store.db.tables import Account, Key
 from cdlgan_store.errors import NotFound
 from cdlgan_store.jobs import pruning
 from cdlgan_store.keys import FIRST_ADMIN
@@ -48,7 +48,9 @@ class Caps(Spec):
 
 
 def _shown(session: Session, owners: Sequence[str]) -> list[schemas.Usage]:
-    jobs, datasets = (accounts.stored_bytes(session, table, owners) for table in (Job, Dataset))
+    jobs, datasets, models = (
+        accounts.stored_bytes(session, table, owners) for table in accounts.STORING
+    )
     return [
         schemas.Usage(
             owner=owner,
@@ -57,7 +59,8 @@ def _shown(session: Session, owners: Sequence[str]) -> list[schemas.Usage]:
             devices=use.devices,
             job_bytes=jobs[owner],
             dataset_bytes=datasets[owner],
-            stored_bytes=jobs[owner] + datasets[owner],
+            model_bytes=models[owner],
+            stored_bytes=jobs[owner] + datasets[owner] + models[owner],
             **{name: getattr(use.account, name) for name in Caps.model_fields},
         )
         for owner, use in accounts.uses(session, owners).items()
@@ -68,8 +71,8 @@ def _shown(session: Session, owners: Sequence[str]) -> list[schemas.Usage]:
 def list_usage(
     store: StoreDependency, cursor: NameCursor = None, limit: Limit = 100
 ) -> schemas.Page[schemas.Usage]:
-    """For each owner that has a job, a dataset, a cap or past use, by name."""
-    owners = union(*(select(table.owner) for table in (Account, Job, Dataset))).subquery()
+    """For each owner that has a job, a dataset, a model, a cap or past use, by name."""
+    owners = union(*(select(table.owner) for table in (Account, *accounts.STORING))).subquery()
     query = select(owners.c.owner).where(owners.c.owner > (cursor or "")).order_by(owners.c.owner)
     with store.database.read() as session:
         names = session.scalars(query.limit(limit + 1)).all()

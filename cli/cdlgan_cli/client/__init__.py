@@ -18,10 +18,12 @@ from typing import Any, Literal, Self
 from urllib.parse import quote
 
 from cdlgan.errors import CdlganError
+from cdlgan.formats.checkpoint import MODEL_FILE
 from cdlgan.specs.base import Spec
 from cdlgan.specs.imports import ImportOptions
+from cdlgan.specs.names import model_name
 from cdlgan_api import schemas
-from cdlgan_api.schemas import Dataset, Job, Study
+from cdlgan_api.schemas import Dataset, Job, Model, Study
 from cdlgan_cli.client import downloads, events
 from cdlgan_cli.client.connection import Connection, V, parsed
 from cdlgan_cli.client.uploads import Upload
@@ -93,7 +95,7 @@ class Client:
         until: datetime | None = None,
         sort: str | None = None,
     ) -> Iterator[Job]:
-        """Fetched a page at a time. `sort` is `newest`, the default, `oldest` or `score`."""
+        """A page at a time. `sort` is `newest`, the default, `oldest`, `score` or `longest`."""
         return self.connection.paged(
             Job,
             _path("jobs"),
@@ -115,7 +117,7 @@ class Client:
 
     def job_id(self, text: str) -> str:
         """The id of the one job with this name, or whose id starts so."""
-        if not text or re.fullmatch("job-[0-9a-f]{12}", text):
+        if not text or model_name(text) or re.fullmatch("job-[0-9a-f]{12}", text):
             return text
         found = list(islice(self.jobs(called=text), _CANDIDATES_SHOWN + 1))
         if len(found) > 1:
@@ -123,7 +125,7 @@ class Client:
             more = "; and more" if len(found) > _CANDIDATES_SHOWN else ""
             listed = "; ".join(islice(each, _CANDIDATES_SHOWN))
             raise CdlganError(f"'{text}' could be {listed}{more}. Give one's id.")
-        if not found and not re.fullmatch(r"(model:)?[A-Za-z0-9._-]+", text):
+        if not found and not re.fullmatch(r"[A-Za-z0-9._-]+", text):
             raise Refused(f"There is no job named '{text}'. `cdlgan jobs list` lists them.", 404)
         # What looks like an id is left for the call that uses it to refuse.
         return found[0].id if found else text
@@ -279,22 +281,7 @@ class Client:
         """
         upload = source if isinstance(source, Upload) else Upload(Path(source))
         params = {"name": name, "base": base, **options.model_dump(exclude_defaults=True)}
-        try:
-            # The reply to a large body is read only after all of it was sent. With none, the
-            # service checks the key, the name and the options, and then misses the body.
-            self.connection.call("POST", _path("datasets"), params=params)
-        except Refused as refusal:
-            if [problem.field for problem in refusal.problems] != ["body"]:
-                raise
-
-        def body() -> Iterator[bytes]:
-            done, total = 0, upload.size
-            for chunk in upload.chunks():
-                yield chunk
-                done += len(chunk)
-                on_bytes(min(done, total), total)
-
-        return self._add_dataset(params, body)
+        return self._upload(Dataset, "datasets", params, upload, on_bytes)
 
     def import_dataset(
         self,
@@ -306,7 +293,9 @@ class Client:
     ) -> Dataset:
         """From what the service can reach itself: `built-in`, or `s3://bucket/prefix`."""
         params = {"name": name, "source": source, "base": base}
-        return self._add_dataset(params | options.model_dump(exclude_defaults=True), lambda: None)
+        return self._add(
+            Dataset, "datasets", params | options.model_dump(exclude_defaults=True), lambda: None
+        )
 
     def dataset(self, name: str) -> Dataset:
         return self.connection.call_for(Dataset, "GET", _path("datasets", name))
@@ -329,6 +318,45 @@ class Client:
     def delete_dataset(self, name: str, *, force: bool = False) -> None:
         """`force` fails the unfinished jobs that need it."""
         self._delete(_path("datasets", name), force)
+
+    # Models
+
+    def add_model(self, name: str, source: StrPath, on_bytes: OnBytes = ignore) -> Model:
+        """Sends an export: its folder, a zip of that, or its safetensors file.
+
+        Specs then name it `model:NAME`. If it is not `ready` yet, it is once its `job` succeeds.
+        """
+        path = Path(source)
+        if path.is_dir() and not (path := path / MODEL_FILE).exists():
+            raise CdlganError(f"{source} holds no {MODEL_FILE}. Give an export in safetensors.")
+        return self._upload(Model, "models", {"name": name}, Upload(path), on_bytes)
+
+    def keep_model(self, name: str, job: str, checkpoint: str | int | None = None) -> Model:
+        """A copy of a training job's model, which outlives the job."""
+        params = {"name": name, "job": job, "checkpoint": checkpoint}
+        return self._add(Model, "models", params, lambda: None)
+
+    def model(self, name: str) -> Model:
+        return self.connection.call_for(Model, "GET", _path("models", name))
+
+    def models(self) -> Iterator[Model]:
+        return self.connection.paged(Model, _path("models"))
+
+    def shape(self, job: str) -> schemas.Shape:
+        """What the model of a training job, or `model:NAME`, makes."""
+        if not (name := model_name(job)):
+            return self.connection.call_for(schemas.Shape, "GET", _path("jobs", job, "shape"))
+        if not (model := self.model(name)).resolution:
+            raise Refused(f"The model '{name}' is still being added, by job {model.job}.", 409)
+        return schemas.Shape.model_validate(model)
+
+    def download_model(self, name: str, to: StrPath) -> Path:
+        path = _path("models", name, MODEL_FILE)
+        return downloads.save(self.connection, path, Path(to), self.model(name).sha256)
+
+    def delete_model(self, name: str, *, force: bool = False) -> None:
+        """`force` fails the unfinished jobs that need it."""
+        self._delete(_path("models", name), force)
 
     # Keys and the fleet
 
@@ -389,11 +417,35 @@ class Client:
     def _delete(self, path: str, force: bool) -> None:
         self.connection.delete(f"{path}?force=true" if force else path)
 
-    def _add_dataset(
-        self, params: dict[str, Any], body: Callable[[], Iterator[bytes] | None]
-    ) -> Dataset:
+    def _upload(
+        self, schema: type[V], group: str, params: dict[str, Any], upload: Upload, on_bytes: OnBytes
+    ) -> V:
+        try:
+            # The reply to a large body is read only after all of it was sent. With none, the
+            # service checks the key, the name and the options, and then misses the body.
+            self.connection.call("POST", _path(group), params=params)
+        except Refused as refusal:
+            if [problem.field for problem in refusal.problems] != ["body"]:
+                raise
+
+        def body() -> Iterator[bytes]:
+            done, total = 0, upload.size
+            for chunk in upload.chunks():
+                yield chunk
+                done += len(chunk)
+                on_bytes(min(done, total), total)
+
+        return self._add(schema, group, params, body)
+
+    def _add(
+        self,
+        schema: type[V],
+        group: str,
+        params: dict[str, Any],
+        body: Callable[[], Iterator[bytes] | None],
+    ) -> V:
         request = {"params": params, "headers": {"Idempotency-Key": uuid.uuid4().hex}}
         reply = self.connection.retry(
-            lambda: self.connection.once("POST", _path("datasets"), content=body(), **request)
+            lambda: self.connection.once("POST", _path(group), content=body(), **request)
         )
-        return parsed(Dataset, reply)
+        return parsed(schema, reply)

@@ -55,6 +55,10 @@ def check_training(spec: TrainSpec, stored: DatasetInfo) -> None:
 def check_scoring(scoring: Scoring, reference: str, stored: DatasetInfo, prefix: str = "") -> None:
     """`stored` describes the stored dataset behind `reference`. `prefix` leads field names."""
     check_stacking(f"{prefix}reference", reference, stored)
+    if not scoring.feature_metrics:
+        if not stored.is_pictures:
+            _refuse(f"{prefix}metrics", "Only pictures are checked for copies. Choose another.")
+        return
     extractor = EXTRACTORS.require(scoring.extractor_kind)
     if stored.is_pictures == extractor.takes_numbers:
         _refuse(

@@ -99,7 +99,7 @@ class Sampling(Spec):
 
 class _UsesModel(Spec):
     job: JobId
-    """The training job whose generator to use."""
+    """The training job whose generator to use, or `model:NAME`."""
     checkpoint: CheckpointChoice = "auto"
     """`latest`, `best`, or a step. `auto` is the latest, unless one scored clearly better."""
     resources: Resources = Resources()
@@ -119,6 +119,14 @@ class SampleSpec(Sampling, _UsesModel):
 
     kind: Annotated[Literal["sample"], Spelled] = "sample"
     """Always `sample`."""
+    reference: DatasetReference | None = None
+    """For `drop_copies`: the dataset to compare with. By default, the one trained on."""
+
+    @model_validator(mode="after")
+    def _reference_is_used(self) -> Self:
+        if self.reference and not self.drop_copies:
+            refuse("reference", "It serves only to find copies. Set drop_copies, or leave it out.")
+        return self
 
 
 class ProjectSpec(_UsesModel):
@@ -154,7 +162,7 @@ class EvaluateSpec(Scoring):
     kind: Annotated[Literal["evaluate"], Spelled] = "evaluate"
     """Always `evaluate`."""
     job: JobId | None = None
-    """The training job to score."""
+    """The training job to score, or `model:NAME`."""
     checkpoint: CheckpointChoice = "auto"
     """`latest`, `best`, or a step. `auto` is the latest, unless one scored clearly better."""
     dataset: DatasetReference | None = None

@@ -1,4 +1,4 @@
-"""How datasets are named, and which are built in."""
+"""How datasets and models are named, and which datasets are built in."""
 
 import re
 from typing import Annotated
@@ -29,15 +29,16 @@ BUILT_IN_DATASETS = {
     "fashion-mnist": _outline(60_000, 32, 1, 10),
     "cifar10": _outline(50_000, 32, 3, 10),
 }
+MODEL_PREFIX = "model:"
 STACKED_PREFIX = "stacked:"
 # The size of the training set in PacGAN's experiments.
 STACKED_IMAGES = 128_000
 
 
-def _check_name(name: str) -> str:
+def _check_name(name: str, of: str = "dataset") -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", name):
         raise ValueError(
-            "A dataset's name has up to 64 letters, digits, dots, dashes and underscores, "
+            f"A {of}'s name has up to 64 letters, digits, dots, dashes and underscores, "
             "and starts with a letter or a digit."
         )
     return name.lower()
@@ -55,9 +56,15 @@ def stored_name(reference: str) -> str:
     return reference.removeprefix(STACKED_PREFIX)
 
 
+def model_name(job: str | None) -> str | None:
+    """The kept model that a spec names in place of a training job, if it does."""
+    return job.removeprefix(MODEL_PREFIX).lower() if job and job.startswith(MODEL_PREFIX) else None
+
+
 def is_stacked(reference: object) -> bool:
     return isinstance(reference, str) and reference.strip().lower().startswith(STACKED_PREFIX)
 
 
+ModelName = Annotated[str, AfterValidator(lambda name: _check_name(name, "model"))]
 DatasetName = Annotated[str, AfterValidator(_check_name)]
 DatasetReference = Annotated[str, AfterValidator(_check_reference)]

@@ -9,19 +9,20 @@ from cdlgan.formats.dataset import DatasetInfo
 from cdlgan.specs.backbones import BACKBONES, Workload
 from cdlgan.specs.base import choose, merge, plain_spelling, validate
 from cdlgan.specs.extractors import EXTRACTORS
-from cdlgan.specs.jobs import EvaluateSpec, ExportSpec, SampleSpec
+from cdlgan.specs.jobs import EvaluateSpec, ExportSpec, ProjectSpec, SampleSpec
 from cdlgan.specs.methods import METHODS
 from cdlgan.specs.names import GAUSSIAN, STACKED_IMAGES, is_stacked
 from cdlgan.specs.recipes import RECIPES
 from cdlgan.specs.train import TrainSpec
 
 Fields = Mapping[str, Any]
-JobSpec = TrainSpec | SampleSpec | EvaluateSpec | ExportSpec
+JobSpec = TrainSpec | SampleSpec | EvaluateSpec | ExportSpec | ProjectSpec
 KINDS: dict[str, type[JobSpec]] = {
     "train": TrainSpec,
     "sample": SampleSpec,
     "evaluate": EvaluateSpec,
     "export": ExportSpec,
+    "project": ProjectSpec,
 }
 
 # D learns a set of fewer images than this by heart, unless it sees them changed.

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
@@ -133,8 +133,13 @@ class StudySpec(Spec):
                     refuse(f"variants.{name}.{path}", f"This is set by {other}. Remove it here.")
         return self
 
-    def cells(self) -> list["Cell"]:
-        """Raises `SpecError` for the first that is no training spec."""
+    def cells(
+        self, resolve: Callable[[Mapping[str, Any]], TrainSpec] = resolve_training
+    ) -> list["Cell"]:
+        """Raises `SpecError` for the first that is no training spec.
+
+        Cells that fine-tune need a `resolve` that knows their parents.
+        """
         cells: dict[str, Cell] = {}
         variants: list[str | None] = [*self.variants] or [None]
         for variant, *chosen in product(variants, *self.vary.values()):
@@ -143,7 +148,7 @@ class StudySpec(Spec):
             place = Place(variant, own, dict(zip(self.vary, chosen, strict=True)))
             given = merge(*map(nested, (self.base, own, place.values)))
             with place.blamed():
-                spec = resolve_training(given)
+                spec = resolve(given)
             resolved = spec.model_dump(mode="json")
             values = {
                 path: _respelled(value, reduce(getitem, path.split("."), resolved))

@@ -88,6 +88,7 @@ class Job(Base):
         *(Index(None, column, *_BY_SCORE) for column in ("owner", "dataset", "kind")),
         Index(None, "status", "light", "owner", "priority", "number"),
         Index(None, "owner", "stored_bytes"),
+        Index(None, "run_seconds", "number"),
         NEVER_REUSE_IDS,
     )
 
@@ -128,7 +129,7 @@ class Job(Base):
     """The stored dataset that it scores against, or that an import grows."""
     reference_sha256: Mapped[str | None]
     parent: Mapped[str | None]
-    """The job whose model it uses."""
+    """The job whose model it uses, or `model:NAME`."""
     study: Mapped[str | None]
 
     device: Mapped[str] = mapped_column(default="auto")
@@ -140,13 +141,16 @@ class Job(Base):
     """Those that its workers must have, a line each, so that SQL can group jobs by them."""
     priority: Mapped[int] = mapped_column(default=0)
     blocked: Mapped[bool] = mapped_column(default=False)
-    """One of its datasets is still being imported."""
+    """One of its datasets is still being imported, or its model checked."""
 
     status: Mapped[str] = mapped_column(default=Status.QUEUED)
     attempt: Mapped[int] = mapped_column(default=0)
     devices: Mapped[int] = mapped_column(default=0, server_default="0")
     """How many the running attempt holds."""
     running_since: Mapped[float | None]
+    run_seconds: Mapped[float] = mapped_column(default=0, server_default="0")
+    """Its time on workers in all attempts, up to `clocked_at`."""
+    clocked_at: Mapped[float | None]
     failures: Mapped[int] = mapped_column(default=0)
     """Crashes since `furthest_step` last rose."""
     furthest_step: Mapped[int] = mapped_column(default=0)
@@ -275,6 +279,26 @@ class Dataset(Base):
     files: Mapped[Json | None]
     """The size and SHA-256 of each object under `prefix`."""
     stored_bytes: Mapped[int] = mapped_column(BigInteger, default=0, server_default="0")
+    created_at: Mapped[float] = mapped_column(default=NOW)
+
+
+class Model(Base):
+    """A generator that is kept by name, apart from any job."""
+
+    __tablename__ = "models"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    owner: Mapped[str]
+    job_id: Mapped[str]
+    """The job that adds it. It may have been deleted since, as may `origin`."""
+    origin: Mapped[str | None]
+    """What it is a copy of. Null for an upload."""
+    config: Mapped[Json | None]
+    """An export's `config.json`, with its format version. An upload has it from the start."""
+    key: Mapped[str | None]
+    """Null until a worker has checked and stored it, as is `sha256`."""
+    sha256: Mapped[str | None]
+    stored_bytes: Mapped[int] = mapped_column(BigInteger, default=0)
     created_at: Mapped[float] = mapped_column(default=NOW)
 
 

@@ -7,26 +7,29 @@ from typing import Any, NamedTuple
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from cdlgan.formats.dataset import RESOLUTIONS, DatasetInfo
+from cdlgan.formats.dataset import RESOLUTIONS
 from cdlgan.specs import (
     EvaluateSpec,
     ExportSpec,
     Hardware,
     JobSpec,
+    Problem,
     SampleSpec,
+    SpecError,
     TrainSpec,
     checks,
     plugins,
     resolve,
-    validate,
 )
 from cdlgan.specs.base import plain_spelling
+from cdlgan.specs.jobs import ProjectSpec
 from cdlgan.specs.names import is_stacked, stored_name
 from cdlgan.specs.resolver import resolve_evaluation, resolve_training, resumed
 from cdlgan_store import datasets
-from cdlgan_store.db.tables import Dataset, Job, Json, Study
+from cdlgan_store.db.tables import Job, Json, Study
 from cdlgan_store.errors import Invalid
-from cdlgan_store.jobs import artifacts, labels
+from cdlgan_store.jobs import artifacts, labels, parents
+from cdlgan_store.jobs.parents import Parent
 from cdlgan_store.scheduling import placement
 from cdlgan_store.scheduling.placement import Demand, Offer
 from cdlgan_store.settings import Settings
@@ -57,14 +60,29 @@ def admit(session: Session, request: Any, settings: Settings, fleet: Sequence[Of
     spec = resolve(request)
     if isinstance(spec, EvaluateSpec):
         return _evaluate(session, request, spec)
-    assert isinstance(spec, SampleSpec | ExportSpec)
-    parent = _trained_job(session, spec.job, spec.checkpoint)
-    trained = validate(TrainSpec, parent.spec)
-    admitted = Admitted(spec, plugins.to_sample(trained), parent=parent.id, light=True)
+    assert isinstance(spec, SampleSpec | ExportSpec | ProjectSpec)
+    parent = parents.find(session, spec.job, spec.checkpoint)
+    admitted = Admitted(spec, plugins.to_sample(parent.spec), parent=parent.id, light=True)
     if isinstance(spec, ExportSpec):
         return admitted
-    _check_sampling(spec, trained, _trained_on(session, parent), settings)
-    return admitted._replace(total=spec.pictures)
+    if isinstance(spec, ProjectSpec):
+        checks.check_projection(
+            parent.spec.model, datasets.describe(session, spec.dataset, "dataset")
+        )
+        _check_classes([] if spec.class_name is None else [spec.class_name], parent, "class_name")
+        return admitted._replace(dataset=spec.dataset)
+    spec = _checked_sampling(spec, parent, settings)
+    if spec.drop_copies:
+        name, sha256 = (
+            (spec.reference, None) if spec.reference else parents.training_pictures(session, parent)
+        )
+        if info := datasets.describe(session, stored_name(name), "reference"):
+            checks.check_stacking("reference", name, info)
+            if not info.is_pictures:
+                raise Invalid(f"'{name}' holds numbers. Name a dataset of pictures.", "reference")
+        spec = spec.model_copy(update={"reference": name})
+        admitted = admitted._replace(reference=stored_name(name), reference_sha256=sha256)
+    return admitted._replace(spec=spec, total=spec.pictures)
 
 
 def settle(session: Session, job: Job, device: str) -> None:
@@ -86,23 +104,45 @@ def settle(session: Session, job: Job, device: str) -> None:
 def _resolved_training(
     session: Session, request: Mapping[str, Any], device_for: Callable[[TrainSpec], str]
 ) -> TrainSpec:
-    parent, parent_id = None, request.get("fine_tune")
-    # The resolver refuses an id of any other form.
-    if isinstance(parent_id, str) and re.fullmatch(r"[\w-]{1,64}", parent_id):
-        parent = validate(TrainSpec, _trained_job(session, parent_id, "latest", "fine_tune").spec)
-    draft = resolve_training(request, parent=parent)
+    parent = _to_fine_tune(session, request)
+    trained, earlier = (parent.spec, parent.trained_on) if parent else (None, None)
+    draft = resolve_training(request, parent=trained)
     info = datasets.describe(session, stored_name(draft.dataset), "dataset")
-    return resolve_training(request, info, Hardware(device_for(draft)), parent)
+    resolution = earlier.resolution if earlier else None
+    return resolve_training(request, info, Hardware(device_for(draft)), trained, resolution)
+
+
+def drafted(session: Session, request: Mapping[str, Any]) -> TrainSpec:
+    """What a study's cell resolves to, before its dataset is looked at."""
+    try:
+        parent = _to_fine_tune(session, request)
+    except Invalid as error:
+        raise SpecError(Problem(error.field or "", str(error))) from None
+    return resolve_training(request, parent=parent.spec if parent else None)
+
+
+def _to_fine_tune(session: Session, request: Mapping[str, Any]) -> Parent | None:
+    id = request.get("fine_tune")
+    # The resolver refuses an id of any other form.
+    if isinstance(id, str) and re.fullmatch(r"(model:)?[\w.-]{1,64}", id):
+        return parents.find(session, id, "latest", "fine_tune")
+    return None
 
 
 def training(session: Session, spec: TrainSpec) -> Admitted:
     dataset, reference = stored_name(spec.dataset), None
     if info := datasets.describe(session, dataset, "dataset"):
         checks.check_training(spec, info)
+    parent = None
     if spec.fine_tune:
-        parent = _trained_job(session, spec.fine_tune, "latest", "fine_tune")
-        artifacts.to_fine_tune(session, parent)
-        trained, earlier = validate(TrainSpec, parent.spec), _trained_on(session, parent)
+        try:
+            parent = parents.find(session, spec.fine_tune, spec.fine_tune_checkpoint, "fine_tune")
+        except Invalid as error:
+            error.field = "fine_tune_checkpoint" if error.field == "checkpoint" else error.field
+            raise
+        if parent.job:
+            artifacts.to_fine_tune(session, parent.job, spec.fine_tune_checkpoint)
+        trained, earlier = parent.spec, parent.trained_on
         resolutions = (each.resolution if each else None for each in (info, earlier))
         checks.check_fine_tuning(spec, trained, *resolutions)
         checks.check_weights_fit(spec, info, trained, earlier)
@@ -112,63 +152,52 @@ def training(session: Session, spec: TrainSpec) -> Admitted:
             checks.check_scoring(spec.evaluation, against, info, "evaluation.")
         reference = stored_name(against) if spec.evaluation.reference else None
     needed = plugins.to_train(spec)
-    return Admitted(spec, needed, dataset, reference, spec.fine_tune, total=spec.steps)
+    return Admitted(
+        spec, needed, dataset, reference, parent.id if parent else None, total=spec.steps
+    )
 
 
-def _check_sampling(
-    spec: SampleSpec, trained: TrainSpec, info: DatasetInfo | None, settings: Settings
-) -> None:
-    checks.check_sampling(spec, trained.model)
-    if not trained.model.conditional:
-        checks.labels_of(spec.classes, ())
-    elif info:
-        checks.labels_of(spec.classes, info.classes)
-    channels = info.channels if info and not is_stacked(trained.dataset) else 3
+def _check_classes(wanted: Sequence[str], parent: Parent, field: str) -> None:
+    try:
+        if not parent.spec.model.conditional:
+            checks.labels_of(wanted, ())
+        elif parent.trained_on:
+            checks.labels_of(wanted, parent.trained_on.classes)
+    except SpecError as error:
+        raise SpecError(*(Problem(field, each.message) for each in error.problems)) from None
+
+
+def _checked_sampling(spec: SampleSpec, parent: Parent, settings: Settings) -> SampleSpec:
+    info = parent.trained_on
+    checks.check_sampling(spec, parent.spec.model)
+    _check_classes(spec.classes, parent, "classes")
+    spec = checks.counted(spec, info.classes if info else ())
+    channels = info.channels if info and not is_stacked(parent.spec.dataset) else 3
     image_bytes = channels * (info.resolution if info else max(RESOLUTIONS)) ** 2
     if spec.pictures > (most := settings.max_sample_bytes // image_bytes):
-        raise Invalid(f"One job makes up to {most:,} of these samples. Ask for fewer.", "count")
+        message = f"One job makes up to {most:,} of these samples. Ask for fewer."
+        raise Invalid(message, "per_class" if spec.per_class else "count")
+    return spec
 
 
 def _evaluate(session: Session, request: Json, spec: EvaluateSpec) -> Admitted:
-    needed, sha256 = {}, None
+    needed, sha256, parent_id = {}, None, None
     if spec.job:
-        parent = _trained_job(session, spec.job, spec.checkpoint)
+        parent = parents.find(session, spec.job, spec.checkpoint)
         if not spec.reference:
-            sha256 = parent.dataset_sha256
-            datasets.check_holds(session, parent.dataset, sha256, parent.id)
-        trained = validate(TrainSpec, parent.spec)
-        spec, needed = resolve_evaluation(request, trained), plugins.to_sample(trained)
+            name, sha256 = parents.training_pictures(session, parent)
+            request = {**request, "reference": name}
+        spec, needed = resolve_evaluation(request), plugins.to_sample(parent.spec)
+        parent_id = parent.id
     assert spec.reference
-    if info := _scorable(session, spec.reference, "reference"):
-        checks.check_scoring(spec, spec.reference, info)
-    if spec.dataset and (info := _scorable(session, spec.dataset, "dataset")):
-        checks.check_stacking("dataset", spec.dataset, info)
+    for field, named in (("reference", spec.reference), ("dataset", spec.dataset)):
+        if named and (info := datasets.describe(session, stored_name(named), field)):
+            if spec.feature_metrics and (reason := checks.too_few_to_score(named, info)):
+                raise Invalid(reason, field)
+            checks.check_stacking(field, named, info)
+            if field == "reference":
+                checks.check_scoring(spec, named, info)
     dataset, reference = spec.dataset and stored_name(spec.dataset), stored_name(spec.reference)
-    needed |= plugins.to_score(spec)
-    return Admitted(spec, needed, dataset, reference, spec.job, reference_sha256=sha256)
-
-
-def _trained_job(session: Session, job_id: str, checkpoint: str | int, field: str = "job") -> Job:
-    # The lock keeps its worker from pruning the checkpoint until the new job is there to hold it.
-    parent = session.scalar(select(Job).filter_by(id=job_id).with_for_update())
-    if not parent or parent.kind != "train":
-        raise Invalid(f"There is no training job {job_id}. GET /v1/jobs lists them.", field)
-    artifacts.model(session, parent, checkpoint)
-    return parent
-
-
-def _scorable(session: Session, reference: str, field: str) -> DatasetInfo | None:
-    info = datasets.describe(session, stored_name(reference), field)
-    if info and (reason := checks.too_few_to_score(reference, info)):
-        raise Invalid(reason, field)
-    return info
-
-
-def _trained_on(session: Session, job: Job) -> DatasetInfo | None:
-    """None if that is not known. The job's own checks then stand alone."""
-    if job.deleted_dataset:
-        return DatasetInfo.model_validate(job.deleted_dataset)
-    dataset = session.get(Dataset, job.dataset)
-    if dataset and dataset.info and job.dataset_sha256 in (None, dataset.info["sha256"]):
-        return DatasetInfo.model_validate(dataset.info)
-    return None
+    if spec.feature_metrics:
+        needed |= plugins.to_score(spec)
+    return Admitted(spec, needed, dataset, reference, parent_id, reference_sha256=sha256)

@@ -53,13 +53,19 @@ def register(session: Session, job: Job, artifact: Artifact) -> None:
     remove(session, job.id, (checkpoint for checkpoint in held if checkpoint.step in unneeded))
 
 
+def choice_of(job: Job) -> str | int:
+    """Which of its parent's weights a job asks for."""
+    choice: str | int = job.spec.get("checkpoint", job.spec.get("fine_tune_checkpoint", "latest"))
+    return choice
+
+
 def needed_steps(session: Session, job: Job) -> set[int | str | None]:
     """The last and the best of each finished stage, and those that unfinished jobs name."""
     return {
         *(model.step for model in session.scalars(newest_first(job.id, "model"))),
         *(stage.get("best_step") for stage in job.stages),
         *((stage.get("preferred") or {}).get("step") for stage in job.stages),
-        *(each.spec.get("checkpoint") for each in session.scalars(dependents.of_models([job.id]))),
+        *map(choice_of, session.scalars(dependents.of_models([job.id]))),
     }
 
 
@@ -113,9 +119,9 @@ def model(session: Session, job: Job, choice: str | int) -> Artifact:
     raise Invalid(f"Job {job.id} keeps checkpoints only at steps {steps}.", "checkpoint")
 
 
-def to_fine_tune(session: Session, job: Job) -> Artifact:
-    """The checkpoint behind `latest`, since a model holds no discriminator."""
-    step = model(session, job, "latest").step
+def to_fine_tune(session: Session, job: Job, choice: str | int = "latest") -> Artifact:
+    """The checkpoint behind the model, since that holds no discriminator."""
+    step = model(session, job, choice).step
     if found := session.scalar(newest_first(job.id, "checkpoint").filter_by(step=step)):
         return found
     raise Conflict(f"Job {job.id} has lost its checkpoint at step {step}.", "fine_tune")

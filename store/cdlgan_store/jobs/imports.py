@@ -1,10 +1,11 @@
-"""The spec of an import job. Ranks read it too, so this module loads no database code."""
+"""The specs of jobs that add a dataset or a model. Ranks read them, so no SQL loads here."""
 
 from typing import Literal
 
 from cdlgan.specs.base import Spec
 from cdlgan.specs.imports import ImportOptions
-from cdlgan.specs.names import DatasetName
+from cdlgan.specs.names import DatasetName, ModelName
+from cdlgan.specs.train import CheckpointChoice, JobId
 
 UPLOAD = "upload"
 BUILT_IN = "built-in"
@@ -19,3 +20,15 @@ class ImportSpec(Spec):
     base: DatasetName | None = None
     """A dataset whose images the new one holds too. They are not sent again."""
     options: ImportOptions = ImportOptions()
+
+
+class KeepSpec(Spec):
+    kind: Literal["keep"] = "keep"
+    name: ModelName
+    job: JobId | None = None
+    """Whose model is copied. With none, it is an upload."""
+    checkpoint: CheckpointChoice = "auto"
+
+
+ADDING_KINDS = ("import", "keep")
+"""Their spec's `name` is that of what they add."""

@@ -9,11 +9,12 @@ from pydantic import AfterValidator, Field
 from cdlgan.specs import validate
 from cdlgan.specs.base import Spec
 from cdlgan.specs.study import StudySpec, Title, written
+from cdlgan_store.jobs.imports import ADDING_KINDS
 
 MAX_TAGS = 20
 MAX_NOTES_LENGTH = 4000
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
-_UNTELLING = ("kind", "dataset", "method", "job", "spent_seconds", "priority")
+_UNTELLING = ("kind", "dataset", "method", "job", "spent_seconds", "priority", "latents")
 # A request with more fields than this is a whole spec, in which few are the sender's choice.
 _MOST_TOLD = 20
 _TELLING = ("model.backbone", "steps", "seed", "count", "format", "extractor")
@@ -56,8 +57,7 @@ def given_in(request: Mapping[str, Any]) -> Labels:
 
 
 def removed_from(request: Any) -> Any:
-    # An import's `name` is its dataset's.
-    if not isinstance(request, Mapping) or request.get("kind") == "import":
+    if not isinstance(request, Mapping) or request.get("kind") in ADDING_KINDS:
         return request
     return {key: value for key, value in request.items() if key not in Labels.model_fields}
 
@@ -65,12 +65,12 @@ def removed_from(request: Any) -> Any:
 def described(request: Mapping[str, Any], spec: Mapping[str, Any]) -> str:
     """What sets a job apart, for one with no name."""
     kind = spec["kind"]
-    if kind == "import":
-        return f"import {spec['name']}"
+    if kind in ADDING_KINDS:
+        return f"{kind} {spec['name']}"
     fields = dict(_flattened(removed_from(request)))
     if len(request) > _MOST_TOLD:
         fields = {path: fields[path] for path in _TELLING if fields.get(path) is not None}
-    subject = spec.get("dataset") or spec.get("job")
+    subject = spec.get("job") or spec.get("dataset")
     parts = [subject, spec["method"]] if kind == "train" else [f"{kind} {subject}"]
     chosen = (f"{path}={written(fields[path])[:40]}" for path in fields if path not in _UNTELLING)
     return ", ".join([*parts, *chosen])

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from sqlalchemy import Select, and_, or_, select
 from sqlalchemy.orm import Session
 
+from cdlgan.specs.names import MODEL_PREFIX, model_name
 from cdlgan_store.db.database import now
-from cdlgan_store.db.tables import Dataset, Job, JobEvent, Json
+from cdlgan_store.db.tables import Dataset, Job, JobEvent, Json, Model
 from cdlgan_store.jobs import outbox, scores, search
 from cdlgan_store.jobs.outcomes import Outcome
 from cdlgan_store.jobs.states import UNFINISHED, Status
@@ -50,6 +51,8 @@ def finish(session: Session, job: Job, status: Status, error: str | None = None)
     outbox.announce(session, job)
     if job.kind == "import":
         _settle_import(session, job)
+    elif job.kind == "keep":
+        _settle_model(session, job)
 
 
 def fail(session: Session, jobs: Sequence[Job], reason: str) -> None:
@@ -70,6 +73,8 @@ def end_attempt(session: Session, job: Job, outcome: Outcome, max_failures: int)
         return
     if job.kind == "import":
         garbage.discard(session, garbage.dataset_prefix(job.id, job.attempt))
+    elif job.kind == "keep":
+        garbage.discard(session, garbage.model_prefix(job.id, job.attempt))
     if outcome.kind == "crashed":
         job.failures += 1
     if outcome.kind == "failed":
@@ -95,6 +100,8 @@ def readers(session: Session, dataset: str) -> list[Job]:
 
 
 def awaits_import(session: Session, job: Job) -> bool:
+    if (name := model_name(job.parent)) and (model := session.get(Model, name)) and not model.key:
+        return True
     needed = (job.reference,) if job.kind == "import" else (job.dataset, job.reference)
     datasets = (session.get(Dataset, name) for name in needed if name)
     return any(dataset and dataset.info is None for dataset in datasets)
@@ -113,3 +120,19 @@ def _settle_import(session: Session, job: Job) -> None:
         fail(session, waiting, f"'{dataset.name}' was not imported. {cause}")
         garbage.discard(session, garbage.dataset_prefix(job.id, job.attempt))
         session.delete(dataset)
+
+
+def _settle_model(session: Session, job: Job) -> None:
+    """The same for a model."""
+    model = session.get_one(Model, job.spec["name"])
+    garbage.discard(session, garbage.upload_prefix(job.id))
+    users = select(Job).where(Job.status.in_(UNFINISHED), Job.parent == MODEL_PREFIX + model.name)
+    waiting = session.scalars(users.with_for_update()).all()
+    if job.status == Status.SUCCEEDED:
+        for user in waiting:
+            user.blocked = awaits_import(session, user)
+    else:
+        cause = job.error or "That was cancelled."
+        fail(session, waiting, f"The model '{model.name}' was not added. {cause}")
+        garbage.discard(session, garbage.model_prefix(job.id, job.attempt))
+        session.delete(model)

@@ -16,7 +16,12 @@ from cdlgan_store.jobs.states import Sort
 # With more matches than this, going down the index of scores beats sorting them.
 _MANY = 1000
 _NUMBER = r"([0-9]{1,18})"
-_SCORE_CURSOR = rf"([^\0]*)~(-?[0-9]+(?:\.[0-9]+)?(?:e[+-][0-9]+)?)~{_NUMBER}"
+_FLOAT = r"(-?[0-9]+(?:\.[0-9]+)?(?:e[+-][0-9]+)?)"
+# For a sort that goes by more than arrival: each column, with its form and its type in a cursor.
+_RANKS: dict[Sort, list[tuple[Any, str, type]]] = {
+    "score": [(Job.score_kind, r"([^\0]*)", str), (Job.merit, _FLOAT, float)],
+    "longest": [(Job.run_seconds, _FLOAT, float)],
+}
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,8 @@ def page(
 ) -> tuple[list[Job], str | None]:
     """By score, each kind of score is ranked on its own, and jobs with none come last."""
     query, number = _filtered(session, filters, sort)
-    keys = [Job.score_kind, Job.merit, Job.number] if sort == "score" else [number]
+    ranks = [column for column, *_ in _RANKS.get(sort, ())]
+    keys = [*ranks, Job.number] if ranks else [number]
     if cursor is not None:
         place, seen = tuple_(*keys), tuple_(*_read_cursor(cursor, sort))
         query = query.where(place > seen if sort == "oldest" else place < seen)
@@ -44,16 +50,16 @@ def page(
     if len(rows) <= limit:
         return rows, None
     last = rows[limit - 1]
-    rank = f"{last.score_kind}~{last.merit!r}~" if sort == "score" else ""
+    rank = "".join(f"{getattr(last, column.key)}~" for column in ranks)
     return rows[:limit], f"{rank}{last.number}"
 
 
 def _read_cursor(cursor: str, sort: Sort) -> tuple[Any, ...]:
-    if sort != "score" and re.fullmatch(_NUMBER, cursor):
-        return (int(cursor),)
-    found = re.fullmatch(_SCORE_CURSOR, cursor)
-    if sort == "score" and found and math.isfinite(float(found[2])):
-        return found[1], float(found[2]), int(found[3])
+    parts = [*(part[1:] for part in _RANKS.get(sort, ())), (_NUMBER, int)]
+    if found := re.fullmatch("~".join(form for form, _ in parts), cursor):
+        seen = tuple(read(text) for (_, read), text in zip(parts, found.groups(), strict=True))
+        if all(math.isfinite(value) for value in seen if isinstance(value, float)):
+            return seen
     raise Invalid("Give the `next` of the page before, with the same sort.", "cursor")
 
 
@@ -73,7 +79,7 @@ def _filtered(session: Session, filters: Filters, sort: Sort) -> tuple[Select[Jo
         by_row = search.conditions(session, text, indexed=False)
         indexes.append((search.TEXTS.c.rowid, conditions, by_row))
     for key, found, by_row in indexes:
-        if sort == "score" and session.scalar(select(key).where(*found).offset(_MANY).limit(1)):
+        if sort in _RANKS and session.scalar(select(key).where(*found).offset(_MANY).limit(1)):
             query = query.where(select(key).where(key == Job.number, *by_row).exists())
         else:
             query, number = query.where(key == Job.number, *found), key

@@ -17,11 +17,13 @@ from cdlgan.formats.events import (
     Working,
 )
 from cdlgan_store import datasets
+from cdlgan_store.db.database import now
 from cdlgan_store.db.tables import Artifact, Job, JobEvent, Lease, LogLine
 from cdlgan_store.jobs import artifacts, metrics
 from cdlgan_store.jobs.lifecycle import add_event
 from cdlgan_store.jobs.outcomes import storable
 from cdlgan_store.jobs.scores import of_result
+from cdlgan_store.scheduling import accounts
 
 _MAX_WARNINGS = 100
 
@@ -78,6 +80,7 @@ def record(
     metrics.append(session, job.id, "scores", scores)
     if progress != job.progress:
         job.progress = progress
+        accounts.clock(job, now(session))
         # One a second would swamp the history, and only the newest means anything.
         session.execute(delete(JobEvent).filter_by(job_id=job.id, type="progress"))
         add_event(session, job, "progress", progress)

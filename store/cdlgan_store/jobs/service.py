@@ -7,14 +7,15 @@ from typing import Any, TypeVar
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from cdlgan.specs import TrainSpec, validate
+from cdlgan.formats.export import Config
+from cdlgan.specs import ExportSpec, TrainSpec, plugins, validate
 from cdlgan.specs.base import merge
 from cdlgan.specs.resolver import resumed
 from cdlgan_store import datasets
-from cdlgan_store.db.tables import Job, Json, Study
+from cdlgan_store.db.tables import Job, Json, Model, Study
 from cdlgan_store.errors import Conflict, Invalid, NotFound, QueueFull
-from cdlgan_store.jobs import admission, dependents, labels, lifecycle, search
-from cdlgan_store.jobs.imports import ImportSpec
+from cdlgan_store.jobs import admission, dependents, labels, lifecycle, parents, search
+from cdlgan_store.jobs.imports import ADDING_KINDS, ImportSpec, KeepSpec
 from cdlgan_store.jobs.states import UNFINISHED, Status
 from cdlgan_store.keys import Caller
 from cdlgan_store.scheduling import accounts, fleet
@@ -47,13 +48,30 @@ def submit(
     if earlier := sent_before(session, Job, request, caller, idempotency_key):
         return earlier
     admitted = admission.admit(session, request, settings, fleet.offers(session))
-    check_room(session, settings, caller.name)
+    if _is_first_export(session, admitted, caller):
+        _check_queue(session, settings, 1)
+    else:
+        check_room(session, settings, caller.name)
     job = new(request, admitted, caller, idempotency_key=idempotency_key)
     accounts.check_caps(session, job)
     if not dry_run:
         datasets.send_for(session, job)
         lifecycle.enqueue(session, job)
     return job
+
+
+def _is_first_export(session: Session, admitted: admission.Admitted, caller: Caller) -> bool:
+    """An owner with no room left may still export each model of their own jobs, once."""
+    if not isinstance(spec := admitted.spec, ExportSpec):
+        return False
+    own = select(Job).filter_by(owner=caller.name)
+    exports = own.filter_by(kind="export", parent=spec.job)
+    held = session.scalars(exports.where(Job.status != Status.FAILED))
+    return bool(session.scalar(own.filter_by(id=spec.job))) and not any(
+        (job.spec["format"], job.spec["checkpoint"]) == (spec.format, spec.checkpoint)
+        and (job.stored_bytes or job.status != Status.CANCELLED)
+        for job in held
+    )
 
 
 def new(request: Json, admitted: admission.Admitted, caller: Caller, **columns: Any) -> Job:
@@ -92,6 +110,39 @@ def submit_import(
     return job
 
 
+def submit_keeping(
+    session: Session,
+    spec: KeepSpec,
+    caller: Caller,
+    job_id: str,
+    idempotency_key: str | None,
+    upload: Config | None,
+) -> Job:
+    """`upload` describes the file, where the spec names no job."""
+    model = Model(name=spec.name, owner=caller.name, job_id=job_id)
+    if upload:
+        trained, model.config = upload.spec, upload.model_dump(mode="json")
+    else:
+        model.origin, trained, *_ = parents.find(session, str(spec.job), spec.checkpoint)
+    job = Job(
+        id=job_id,
+        kind=spec.kind,
+        request=spec.model_dump(mode="json"),
+        spec=spec.model_dump(mode="json"),
+        owner=caller.name,
+        idempotency_key=idempotency_key,
+        parent=model.origin,
+        plugins="\n".join(sorted(plugins.to_sample(trained))),
+        device="cpu",
+        light=True,
+        priority=datasets.IMPORT_PRIORITY,
+    )
+    job.blocked = lifecycle.awaits_import(session, job)
+    session.add(model)
+    lifecycle.enqueue(session, job)
+    return job
+
+
 def sent_before(
     session: Session, table: type[Sent], request: Any, caller: Caller, idempotency_key: str | None
 ) -> Sent | None:
@@ -118,6 +169,10 @@ def _repeats(request: Any, earlier: Job | Study) -> bool:
 
 def check_room(session: Session, settings: Settings, owner: str, count: int = 1) -> None:
     accounts.check_room(session, owner)
+    _check_queue(session, settings, count)
+
+
+def _check_queue(session: Session, settings: Settings, count: int) -> None:
     queued = session.scalar(select(func.count()).where(Job.status == Status.QUEUED)) or 0
     if queued + count > settings.max_queued_jobs:
         raise QueueFull(
@@ -221,8 +276,8 @@ def remove(session: Session, jobs: Sequence[Job], caller: Caller, *, force: bool
         dependents.refuse_or_fail(session, own, f"the model of {parent}", caller, force=force)
     search.remove(session, jobs)
     for job in jobs:
-        if job.kind == "import" and job.status in UNFINISHED:
-            # This frees its dataset's name, and fails the jobs that wait for it.
+        if job.kind in ADDING_KINDS and job.status in UNFINISHED:
+            # This frees the name that it holds, and fails the jobs that wait for it.
             lifecycle.finish(session, job, Status.CANCELLED)
             session.flush()
         garbage.discard(session, garbage.job_prefix(job.id))

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import Literal
 
 Role = Literal["read", "write", "admin"]
-Sort = Literal["newest", "oldest", "score"]
+Sort = Literal["newest", "oldest", "score", "longest"]
 
 
 class Status(StrEnum):

@@ -8,14 +8,15 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session, aliased
 
 from cdlgan_store.db.database import now
-from cdlgan_store.db.tables import Account, Dataset, Job
+from cdlgan_store.db.tables import Account, Dataset, Job, Model
 from cdlgan_store.errors import Forbidden
 from cdlgan_store.jobs.states import Status
 from cdlgan_store.scheduling import fairness
 from cdlgan_store.scheduling.fairness import Standing
 from cdlgan_store.scheduling.placement import Demand
 
-FULL = "Delete jobs or datasets, run `cdlgan prune`, or ask an admin for more."
+FULL = "Delete jobs, datasets or models, run `cdlgan prune`, or ask an admin for more."
+STORING = (Job, Dataset, Model)
 
 
 class Use(NamedTuple):
@@ -39,9 +40,16 @@ def opened(session: Session, owner: str) -> Account:
     return account
 
 
+def clock(job: Job, moment: float) -> None:
+    """Brings a running job's `run_seconds` up to now."""
+    job.run_seconds += max(moment - max(job.running_since or moment, job.clocked_at or 0), 0)
+    job.clocked_at = moment
+
+
 def charge(session: Session, job: Job) -> None:
     """For an attempt that is ending."""
     account, moment = opened(session, job.owner), now(session)
+    clock(job, moment)
     seconds = max(moment - (job.running_since or moment), 0)
     earlier = fairness.decayed(account.recent_seconds, moment - account.charged_at)
     account.recent_seconds = earlier + fairness.accrued(job.devices, seconds)
@@ -68,7 +76,7 @@ def uses(session: Session, owners: Collection[str]) -> dict[str, Use]:
 
 
 def stored_bytes(
-    session: Session, table: type[Job] | type[Dataset], owners: Collection[str]
+    session: Session, table: type[Job] | type[Dataset] | type[Model], owners: Collection[str]
 ) -> Counter[str]:
     sums = select(table.owner, func.sum(table.stored_bytes)).where(table.owner.in_(owners))
     return Counter({owner: int(n) for owner, n in session.execute(sums.group_by(table.owner))})
@@ -78,7 +86,7 @@ def room(session: Session, account: Account | None) -> int | None:
     """The bytes that an owner may yet store. None if there is no cap."""
     if not account or account.max_bytes is None:
         return None
-    held = (stored_bytes(session, table, [account.owner]).total() for table in (Job, Dataset))
+    held = (stored_bytes(session, table, [account.owner]).total() for table in STORING)
     return max(account.max_bytes - sum(held), 0)
 
 

@@ -32,6 +32,10 @@ class Standing(NamedTuple):
     def load(self) -> float:
         return self.recent_seconds + ADVANCE * self.devices
 
+    def lacks_room(self, demand: Demand) -> bool:
+        """An export is how an owner gets a model out, before deleting its job to make room."""
+        return self.is_full and demand.light_kind != "export"
+
     def priority(self, asked: int) -> int:
         is_free = self.max_priority is None or asked > TOP_PRIORITY
         return asked if is_free else min(asked, self.max_priority or 0)
@@ -81,7 +85,7 @@ def in_turn(
     ordered, at_cap, overdue = [], set(), set()
     for job in sorted(queue, key=rank):
         standing = standings.get(job.owner, NEWCOMER)
-        if standing.is_full or not (demand := placed(job.demand)):
+        if standing.lacks_room(job.demand) or not (demand := placed(job.demand)):
             continue
         cap = math.inf if standing.max_devices is None else standing.max_devices
         needed, lane = devices(demand), (job.owner, demand.device)

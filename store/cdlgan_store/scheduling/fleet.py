@@ -6,6 +6,7 @@ from sqlalchemy import Select, case, delete, func, select
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
+from cdlgan.specs.names import model_name
 from cdlgan_store.db.database import Database, now
 from cdlgan_store.db.tables import NOW, Job, Lease, Worker
 from cdlgan_store.jobs import admission, lifecycle
@@ -170,8 +171,9 @@ def dismiss_lost(database: Database, max_failures: int, as_of: float | None = No
 
 def why_waiting(job: Job, fleet: Sequence[Offer], standing: Standing = fairness.NEWCOMER) -> str:
     if job.blocked:
-        return "Waiting for its dataset to be imported."
-    if standing.is_full:
+        model = ", or its model to be checked" if model_name(job.parent) else ""
+        return f"Waiting for its dataset to be imported{model}."
+    if standing.lacks_room(accounts.demand_of(job)):
         return f"Waiting for room: '{job.owner}' stores as much as it may. {accounts.FULL}"
     if not fleet:
         return "No worker is running. Start one with `cdlgan worker`."

@@ -33,7 +33,8 @@ class Offer:
         if demand.device == "cuda":
             return self.gpus
         if demand.device == "mps":
-            return [f"{self.worker_id}/mps"] if self.mps and demand.nodes == 1 else []
+            is_one_rank = demand.nodes == demand.processes == 1
+            return [f"{self.worker_id}/mps"] if self.mps and is_one_rank else []
         if demand.processes > self.cores:
             return []
         # A job on the CPU uses every core, so the cores are one slot.

@@ -24,6 +24,10 @@ def dataset_prefix(job_id: str, attempt: int) -> str:
     return f"datasets/{job_id}/{attempt}/"
 
 
+def model_prefix(job_id: str, attempt: int) -> str:
+    return f"models/{job_id}/{attempt}/"
+
+
 def upload_prefix(job_id: str) -> str:
     return f"uploads/{job_id}/"
 
