@@ -11,9 +11,10 @@ from cdlgan.specs.resolver import KINDS
 
 HEAD = """# Job specs
 
-A spec is JSON or YAML, with a `kind` of `train`, `sample`, `evaluate` or `export`. A training spec
-needs only `kind` and `dataset`, and its [recipe](method.md#recipes) supplies the rest. The defaults
-below are those of the `default` recipe, for 5,000 colour pictures at 64 px on a GPU.
+A spec is JSON or YAML, with a `kind` of `train`, `sample`, `evaluate`, `export` or `project`.
+A training spec needs only `kind` and `dataset`, and its [recipe](method.md#recipes) supplies the
+rest. The defaults below are those of the `default` recipe, for 5,000 colour pictures at 64 px on
+a GPU.
 [Some follow the data, the device and the time](method.md#sizes), and a dry run shows yours. Unknown
 fields are refused.
 [`examples/`](../examples) holds whole specs.
@@ -50,9 +51,9 @@ def _rows(spec: Spec, prefix: str = "", given: tuple[str, ...] = ()) -> Iterator
 def page() -> str:
     lines = [HEAD]
     for kind in KINDS:
-        given = "dataset" if kind == "train" else "job"
-        spec = resolve({"kind": kind, given: "a"}, hardware=Hardware("cuda"))
-        lines += [f"## `{spec.kind}`\n", COLUMNS, *_rows(spec, given=(given,)), ""]
+        given = {"train": ("dataset",), "project": ("job", "dataset")}.get(kind, ("job",))
+        spec = resolve({"kind": kind, **dict.fromkeys(given, "a")}, hardware=Hardware("cuda"))
+        lines += [f"## `{spec.kind}`\n", COLUMNS, *_rows(spec, given=given), ""]
     lines += [
         "## Method options\n",
         "`cdl` takes those of both `cocd` and `chcd`. `plain` has none.\n",
