@@ -114,8 +114,8 @@ def as_csv(table: Table) -> str:
             **{name: inert(value) for name, value in _labels(row).items()},
             **{f"{name}_{part}": value for name, of in _spreads(row).items() for part, value in of},
             **dict(row.runs),
-            **_basis_fields(row),
             "collapsed": row.collapsed,
+            **_basis_fields(row),
         }
         for row in table.rows
     ]

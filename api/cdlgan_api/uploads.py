@@ -11,10 +11,10 @@ from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy.orm import Session
 
-from cdlgan.errors import CheckpointError
 from cdlgan.formats import untrusted
 from cdlgan.formats.checkpoint import MODEL_FILE
 from cdlgan.formats.export import Config
+from cdlgan.specs import CdlganError
 from cdlgan_api import transfer
 from cdlgan_api.dependencies import authenticate
 from cdlgan_store import datasets, models
@@ -150,11 +150,11 @@ class ModelUpload(_Upload[KeepSpec]):
     def _store_checked(self, sent: Path, key: str, limit: int) -> None:
         try:
             file = untrusted.unpacked(sent, sent.with_name(MODEL_FILE))
-            if file.stat().st_size > limit:
-                raise TooLarge(f"Unpacked, it is over the {limit:,} bytes that you may add.")
             self._config = Config.of(*untrusted.check_model_file(file))
-        except CheckpointError as error:
+        except CdlganError as error:
             raise Invalid(str(error), "body") from None
+        if file.stat().st_size > limit:
+            raise TooLarge(f"Unpacked, it is over the {limit:,} bytes that you may add.")
         self.store.objects.put_file(key, file)
 
     def _submit(self, session: Session) -> Job:

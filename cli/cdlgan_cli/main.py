@@ -6,7 +6,18 @@ import sys
 import typer
 
 from cdlgan.errors import CdlganError
-from cdlgan_cli.commands import admin, datasets, jobs, models, serving, studies, train, usage
+from cdlgan_cli.commands import (
+    admin,
+    datasets,
+    jobs,
+    kept_models,
+    models,
+    projection,
+    serving,
+    studies,
+    train,
+    usage,
+)
 
 app = typer.Typer(
     help="Train image GANs. To see it work, run `cdlgan demo`.",
@@ -18,12 +29,14 @@ app = typer.Typer(
 )
 app.add_typer(train.app)
 app.add_typer(models.app)
+app.add_typer(projection.app)
 app.add_typer(serving.app)
 app.add_typer(admin.app)
 app.add_typer(usage.app)
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(studies.app, name="study")
 app.add_typer(datasets.app, name="datasets")
+app.add_typer(kept_models.app, name="models")
 app.add_typer(admin.keys, name="keys")
 app.add_typer(admin.weights, name="weights")
 
@@ -31,6 +44,7 @@ app.add_typer(admin.weights, name="weights")
 _COMMANDS_FOR_ROUTES = {
     r"GET /v1/jobs/(\S+)/artifacts": r"`cdlgan jobs artifacts \1`",
     r"GET /v1/jobs": "`cdlgan jobs list`",
+    r"GET /v1/models": "`cdlgan models list`",
     r"GET /v1/studies": "`cdlgan study list`",
     r"POST /v1/datasets\?name=(\S+)&source=built-in": r"run `cdlgan datasets add \1`",
 }

@@ -258,6 +258,9 @@ datasets add x s3://x/x --fit pad --base y --background red --classes-from none 
 datasets add x s3://x/x --label-table x --label-column x --pages all --axes NHW
 datasets add x s3://x/x --black-level -1 --white-level 1
 datasets list; datasets show x; datasets preview x; datasets image x 0; datasets delete x --force
+models add x ./spec.json; models add x {job} --checkpoint 1; models list; models show x
+models download kept; models delete x --force
+evaluate {job} --reference ./spec.json --resolution 32
 keys create x --role x; keys list; keys revoke x; status; workers; metrics
 """
 
@@ -268,6 +271,7 @@ def test_every_route_has_a_command(cdlgan, service, trained, monkeypatch):
     Path("spec.json").write_text('{"kind": "train", "dataset": "x"}')
     Path("study.json").write_text('{"base": {"dataset": "x"}}')
     study = service.call("POST", "/v1/studies", 201, json={"base": WAITING})["id"]
+    service.call("POST", "/v1/models", 201, params={"name": "kept", "job": trained.id})
     for line in re.split(r"[;\n]", EVERY_ROUTE.format(job=trained.id, study=study).strip()):
         cdlgan(*line.split(), ok=None)
     cdlgan("study", "cancel", study)

@@ -44,9 +44,12 @@ def test_a_study_from_its_file_to_its_table_and_plot(cdlgan, client, service):
 
     assert "collapsed" not in cdlgan("study", "show", id).out.lower()
     with service.database().exclusive() as session:
-        jobs.get(session, steady["id"]).warnings = ["The samples have collapsed: at step 40."]
-    *_, heading, of_steady, of_wild = map(str.split, cdlgan("study", "show", id).out.splitlines())
-    assert (heading[-1], of_steady[-1], of_wild[-1]) == ("COLLAPSED", "1", "0")
+        row = jobs.get(session, steady["id"])
+        row.result = row.result | {"collapsed": True}
+    *_, heading, _, _ = map(str.split, cdlgan("study", "show", id).out.splitlines())
+    assert "COLLAPSED" in heading
+    rows = cdlgan("study", "table", id, "--json").json["rows"]
+    assert [row["collapsed"] for row in rows] == [1, 0]
     assert "(steady, seed 3) has collapsed" in cdlgan("study", "table", id).err
 
     assert "failed already" in cdlgan("study", "cancel", id, ok=False).error

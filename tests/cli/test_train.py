@@ -129,7 +129,7 @@ def test_the_last_lines_give_a_collapse_and_what_a_score_is_from(service, cdlgan
         row = session.scalars(select(tables.Job).filter_by(id=id)).one()
         row.warnings = [*row.warnings, collapse]
         # As the first release stored it.
-        row.result = merge(row.result, {"score_report": {"reference": None}})
+        row.result = merge(row.result, {"score_report": {"reference": None}, "collapsed": True})
     again = cdlgan(*line)
     assert basis in again.out and again.err.endswith(f"warning: {collapse}\n")
     shown = cdlgan("jobs", "wait", id).out

@@ -83,3 +83,9 @@ def test_every_job_that_fits_runs_despite_an_endless_supply_of_small_ones(sizes,
             return
         running.pop(0)
     assert not must_run
+
+
+def test_apples_gpu_takes_only_jobs_of_one_rank():
+    fleet = [Offer("mac", 8, mps=True)]
+    assert on_best_device(Demand("auto", 1, 1), fleet).device == "mps"
+    assert on_best_device(Demand("auto", 1, 2), fleet).device == "cpu"

@@ -145,3 +145,22 @@ def test_pruning_keeps_all_that_is_needed(queue):
     queue.checkpoint(sample, 6, role="samples")
     queue.change(jobs.cancel, sample)
     assert prune() == {read: [2, 6, 8], sample: [6]}
+
+
+def test_an_owner_with_no_room_still_gets_each_own_model_out_once(queue):
+    def export(id):
+        with queue.database.exclusive() as session:
+            request = {"kind": "export", "job": id, "checkpoint": 20}
+            return jobs.submit(session, request, Caller("ann", "write"), queue.settings).id
+
+    own, other = send(queue, "ann"), send(queue, "bob")
+    for id in (own, other):
+        queue.finish(id, 20)
+    with queue.database.exclusive() as session:
+        accounts.opened(session, "ann").max_bytes = 1
+    first = export(own)
+    queue.join("a")
+    assert queue.claim("a") == first
+    for id in (own, other):
+        with pytest.raises(Forbidden):
+            export(id)

@@ -48,7 +48,8 @@ def list_jobs(
     since: selection.Since = None,
     until: selection.Until = None,
     sort: Annotated[
-        Literal["newest", "oldest", "score"], Option(help="By score, the best come first.")
+        Literal["newest", "oldest", "score", "longest"],
+        Option(help="By score, the best come first. longest goes by running time."),
     ] = "newest",
     score_kind: Annotated[
         str | None, Option(help="Only scores of this kind, which compare.")
@@ -301,7 +302,9 @@ def metrics(
 @app.command()
 def artifacts(
     job: JobId,
-    role: Annotated[str | None, Option(help="checkpoint, grid, model, samples or export.")] = None,
+    role: Annotated[
+        str | None, Option(help="checkpoint, grid, model, nearest, samples or export.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """List a job's files."""
@@ -348,9 +351,8 @@ def download(
             return tell_saved(session.fetch(found.id, name, path), as_json)
     # The job's own model is the last step's.
     with connect(needs_worker=True) as session:
-        export = session.submit({"kind": "export", "job": found.id, "checkpoint": better["step"]})
         path = destination(out, f"{found.id}-{MODEL_FILE}")
-        return tell_saved(session.fetch(session.follow(export.id).id, MODEL_FILE, path), as_json)
+        return tell_saved(session.fetch_model(found.id, better["step"], path), as_json)
 
 
 @app.command()

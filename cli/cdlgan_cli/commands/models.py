@@ -2,21 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
-from cdlgan.errors import CdlganError
 from cdlgan_cli.commands.options import (
+    Checkpoint,
     DryRun,
     IdempotencyKey,
-    JobId,
     Json,
+    ModelId,
     Name,
     Notes,
     Out,
+    Resolution,
     Sets,
     SpecFile,
     Tags,
@@ -27,7 +29,9 @@ from cdlgan_cli.commands.options import (
     job_ids,
     labels,
     out_option,
+    require_empty,
 )
+from cdlgan_cli.commands.projection import sampling_of
 
 if TYPE_CHECKING:
     from cdlgan_api.schemas import Job
@@ -35,23 +39,21 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Checkpoint = Annotated[
-    str | None,
-    Option(help="latest, best, or a step. By default the latest, unless one is clearly better."),
-]
-
 _SAMPLE_EXTENSIONS = {"png": "grid", "zip": "zip", "npz": "npz", "gif": "gif", "webp": "webp"}
 _EXPORT_EXTENSIONS = {"safetensors": "safetensors", "onnx": "onnx"}
 
 
 @contextmanager
-def _finished_job(sets: Sets, as_json: bool, **options: object) -> "Iterator[tuple[Session, Job]]":
+def _finished_job(
+    sets: Sets, as_json: bool, projections: list[str] | None = None, **options: object
+) -> "Iterator[tuple[Session, Job]]":
     """Runs the job that a command's options describe. The service stays, for its files."""
     from cdlgan_cli.commands.overrides import overridden, without_none
     from cdlgan_cli.commands.session import printed_if_stopped
 
     spec = overridden(without_none(**options), sets or ())
     with printed_if_stopped(as_json), connect(needs_worker=True) as session:
+        spec = sampling_of(session, projections) | spec if projections else spec
         id = session.submit(session.with_ids(spec)).id
         with session.handling_interrupt(id):
             yield session, session.watch(id)
@@ -105,7 +107,7 @@ def submit(
 
 @app.command()
 def sample(
-    job: JobId,
+    job: ModelId,
     count: Annotated[
         int | None, Option(help="How many samples. By default 64, or 8 in an animation.")
     ] = None,
@@ -119,6 +121,23 @@ def sample(
             "--class",
             metavar="NAME",
             help="A class of a conditional model. Several are taken in turn.",
+        ),
+    ] = None,
+    per_class: Annotated[
+        int | None, Option(help="So many of each class, labelled: in a folder/, .zip or .npz.")
+    ] = None,
+    drop_copies: Annotated[
+        bool, Option("--drop-copies", help="Replace samples that repeat a training picture.")
+    ] = False,
+    reference: Annotated[
+        str | None, Option(help="For --drop-copies: a dataset in place of the one trained on.")
+    ] = None,
+    latents: Annotated[
+        list[str] | None,
+        Option(
+            "--latent",
+            metavar="FILE_OR_JOB",
+            help="A result of `cdlgan project`. An animation morphs between several.",
         ),
     ] = None,
     truncation: Annotated[
@@ -139,36 +158,49 @@ def sample(
     out: Out = None,
     as_json: Json = False,
 ) -> None:
-    """Save samples from a training job's model, or an animation."""
-    from cdlgan_cli.commands.overrides import seed_list
+    """Save samples from a model, or an animation."""
+    from cdlgan_cli.client.downloads import unpack
+    from cdlgan_cli.commands.overrides import overridden, seed_list
     from cdlgan_cli.display import output
 
     if not format and extension(out) not in ("", *_SAMPLE_EXTENSIONS):
         endings = ", ".join(f".{known}" for known in _SAMPLE_EXTENSIONS)
         raise typer.BadParameter(f"End --out in {endings}, or in / for a folder.")
+    given = overridden({"per_class": per_class, "drop_copies": drop_copies}, sets or ())
+    stated = format or extension(out) or given.get("format")
+    is_labelled = not stated and (given["per_class"] or (given["drop_copies"] and out))
+    if folder := out if is_labelled else None:
+        require_empty(folder)
     with _finished_job(
         sets,
         as_json,
+        latents,
         kind="sample",
+        per_class=per_class,
+        drop_copies=drop_copies or None,
+        reference=reference,
         job=job,
         count=count,
         seed=seed,
         seeds=None if seeds is None else seed_list(seeds),
         classes=classes or None,
         truncation=truncation,
-        format=_format(format, out, _SAMPLE_EXTENSIONS),
+        format="zip" if is_labelled else _format(format, out, _SAMPLE_EXTENSIONS),
         frames=frames,
         checkpoint=checkpoint,
         **labels(name, tags, notes),
     ) as (session, done):
         file = (done.result or {})["artifact"]
-        path = session.fetch(done.id, file, destination(out, f"{done.id}-{file}"))
+        fetch = partial(session.fetch, done.id, file)
+        path = (
+            unpack(fetch, Path(folder)) if folder else fetch(destination(out, f"{done.id}-{file}"))
+        )
     output.result(path, {**done.model_dump(mode="json"), "file": str(path)}, as_json)
 
 
 @app.command()
 def export(
-    job: JobId,
+    job: ModelId,
     format: Annotated[
         str | None, Option(help="safetensors or onnx. By default safetensors, or as --out ends.")
     ] = None,
@@ -185,13 +217,12 @@ def export(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Save a training job's generator, with its config and model card."""
+    """Save a generator, with its config and model card."""
     from cdlgan_cli.display import output
 
     is_one_file = extension(out) in _EXPORT_EXTENSIONS
-    if out and not is_one_file and Path(out).exists() and any(Path(out).iterdir()):
-        # An export's README.md and config.json would replace the user's own.
-        raise CdlganError(f"{out} is not empty. Give --out a new folder.")
+    if out and not is_one_file:
+        require_empty(out)
     options = {
         "job": job,
         "format": _format(format, out, _EXPORT_EXTENSIONS),
@@ -216,14 +247,25 @@ def export(
 def evaluate(
     job: Annotated[
         str | None,
-        Argument(metavar="[JOB]", help="The training job to score.", autocompletion=job_ids),
+        Argument(
+            metavar="[JOB_OR_PATH]",
+            help="A training job, model:NAME, or a folder, archive or file of pictures.",
+            autocompletion=job_ids,
+        ),
     ] = None,
     dataset: Annotated[str | None, Option(help="A dataset to score instead of a job.")] = None,
-    reference: Annotated[str | None, Option(help="The dataset to compare with.")] = None,
+    reference: Annotated[
+        str | None, Option(help="The dataset to compare with, or the path of pictures.")
+    ] = None,
+    resolution: Resolution = None,
     extractor: Annotated[str | None, Option(help="Such as inception or timm:MODEL.")] = None,
     metrics: Annotated[
         list[str] | None,
-        Option("--metric", metavar="NAME", help="Such as fid or kid. By default, all that apply."),
+        Option(
+            "--metric",
+            metavar="NAME",
+            help="Such as fid or copies. By default, all of the extractor's.",
+        ),
     ] = None,
     samples: Annotated[int | None, Option(help="How many samples are scored.")] = None,
     checkpoint: Checkpoint = None,
@@ -231,15 +273,19 @@ def evaluate(
     name: Name = None,
     tags: Tags = None,
     notes: Notes = None,
+    out: Annotated[
+        str | None, out_option("With --metric copies: the file for nearest.png, or a folder/.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Score a model, or one dataset against another."""
+    """Score a model, or one set of pictures against another."""
+    from cdlgan_cli.commands.local_pictures import with_datasets
+    from cdlgan_cli.commands.overrides import overridden, without_none
+    from cdlgan_cli.commands.session import printed_if_stopped
     from cdlgan_cli.display import output
-    from cdlgan_cli.display.summaries import basis_of, is_about_counts
+    from cdlgan_cli.display.summaries import basis_of, is_about_counts, show_classes
 
-    with _finished_job(
-        sets,
-        as_json,
+    given = without_none(
         kind="evaluate",
         job=job,
         dataset=dataset,
@@ -248,12 +294,20 @@ def evaluate(
         metrics=metrics or None,
         samples=samples,
         checkpoint=checkpoint,
-        **labels(name, tags, notes),
-    ) as (_, done):
-        if as_json:
-            output.json_document(done)
-        else:
-            output.fields((done.result or {})["scores"])
-            output.say(f"Scored {basis_of(done)}.")
-        for warning in filter(is_about_counts, done.warnings):
-            output.say(f"note: {warning}")
+    )
+    request = overridden(given | labels(name, tags, notes), sets or ())
+    with printed_if_stopped(as_json), connect(needs_worker=True) as session:
+        with with_datasets(session, request, resolution) as (request, are_temporary):
+            done = session.run(request, leave_running=not are_temporary)
+        files = {
+            f.role: str(session.fetch(done.id, f.name, destination(out, f"{done.id}-{f.name}")))
+            for f in session.artifacts(done.id, "nearest")
+        }
+    if as_json:
+        output.json_document({**done.model_dump(mode="json"), "files": files})
+    else:
+        output.fields((done.result or {})["scores"] | files)
+        show_classes(done)
+        output.say(f"Scored {basis_of(done)}.")
+    for warning in filter(is_about_counts, done.warnings):
+        output.say(f"note: {warning}")

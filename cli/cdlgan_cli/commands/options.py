@@ -47,6 +47,13 @@ JobId = Annotated[
     str,
     Argument(metavar="JOB", help="A job's name, or the start of its id.", autocompletion=job_ids),
 ]
+ModelId = Annotated[
+    str, Argument(metavar="JOB", help="A training job, or model:NAME.", autocompletion=job_ids)
+]
+Checkpoint = Annotated[
+    str | None,
+    Option(help="latest, best, or a step. By default the latest, unless one is clearly better."),
+]
 Name = Annotated[str | None, Option(help="What to call the job.")]
 Tags = Annotated[list[str] | None, Option("--tag", help="A tag to give. It can be repeated.")]
 Notes = Annotated[str | None, Option(help="Any text to keep with it.")]
@@ -92,6 +99,12 @@ def extension(out: str | None) -> str:
 
 def destination(out: str | None, usual_name: str) -> Path:
     return Path(out) if out and not _is_folder(out) else Path(out or "", Path(usual_name).name)
+
+
+def require_empty(out: str) -> None:
+    """For a command that makes a whole folder, which must not mix with the user's own files."""
+    if Path(out).exists() and any(Path(out).iterdir()):
+        raise CdlganError(f"{out} is not empty. Give --out a new folder.")
 
 
 def save(content: bytes, path: Path, as_json: bool) -> None:

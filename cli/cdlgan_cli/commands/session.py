@@ -13,8 +13,9 @@ from typing import Any, NoReturn
 import typer
 
 from cdlgan.errors import CdlganError
+from cdlgan.formats.checkpoint import MODEL_FILE
 from cdlgan.specs.imports import ImportOptions
-from cdlgan_api.schemas import Dataset, Job, Study
+from cdlgan_api.schemas import Dataset, Job, Shape, Study
 from cdlgan_cli.client import UNDER_WAY, Client
 from cdlgan_cli.client.uploads import Upload
 from cdlgan_cli.display import output
@@ -81,6 +82,28 @@ class Session(Client):
         """The request, with the id of each job that it names."""
         named = (field for field in ("job", "fine_tune") if isinstance(request.get(field), str))
         return request | {field: self.job_id(request[field]) for field in named}
+
+    def shape_of(self, job: str) -> Shape:
+        return self.shape(self.job_id(job))
+
+    def run(self, request: dict[str, Any], *, leave_running: bool = True) -> Job:
+        """Submits and waits. Ctrl-C cancels a job that it is not to `leave_running`."""
+        id = self.submit(self.with_ids(request)).id
+        with self.handling_interrupt(id):
+            try:
+                return self.watch(id)
+            except KeyboardInterrupt:
+                if not leave_running:
+                    with suppress(Refused):
+                        self.cancel(id)
+                raise
+
+    def fetch_model(self, id: str, step: int, to: Path) -> Path:
+        """Through an export, an earlier one if it can, since a full account is allowed only one."""
+        wanted = {"kind": "export", "job": id, "checkpoint": step, "format": "safetensors"}
+        exports = self.jobs(kind="export", parent=id, status="succeeded")
+        export = next((job for job in exports if wanted.items() <= job.spec.items()), None)
+        return self.fetch((export or self.run(wanted)).id, MODEL_FILE, to)
 
     def watch(self, id: str) -> Job:
         """Waits with a progress bar."""

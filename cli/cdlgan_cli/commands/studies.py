@@ -64,6 +64,8 @@ def submit(
 
     given = read_spec(spec, sets or ()) | labels(name, tags, notes)
     with connect(needs_worker=wait) as session:
+        if isinstance(given.get("base"), dict):
+            given["base"] = session.with_ids(given["base"])
         study = session.submit_study(given, idempotency_key)
         if not as_json:
             output.line(study.id)
@@ -139,14 +141,13 @@ def table(
 ) -> None:
     """Print or save the table as Markdown, CSV or JSON."""
     from cdlgan_cli.display import output
-    from cdlgan_cli.display.summaries import has_collapsed
 
     implied = extension(out) if extension(out) in ("md", "csv", "json") else None
     chosen = format or implied or ("json" if as_json else "md")
     with connect() as session:
         found = session.study(study)
         for run in found.jobs:
-            if has_collapsed(run.warnings):
+            if run.collapsed:
                 output.say(f"warning: {run.id} ({run.cell}, seed {run.seed}) has collapsed.")
         if chosen == "json" and not out:
             return output.json_document(found.table)

@@ -68,7 +68,7 @@ def train(
     from cdlgan_cli.commands.overrides import overridden, without_none
     from cdlgan_cli.commands.session import printed_if_stopped
     from cdlgan_cli.display import output
-    from cdlgan_cli.display.summaries import say_warnings, scores_of, show_dry_run
+    from cdlgan_cli.display.summaries import findings_of, say_warnings, show_classes, show_dry_run
 
     path = Path(source) if source and (Path(source).exists() or "/" in source) else None
     upload = Upload(path) if path else None
@@ -109,13 +109,13 @@ def train(
             if earlier
             else stages.start(session, request, elapsed)
         )
+        stages.say_if_classes_are_unused(job, dataset)
         job, files = stages.finish(session, job.id, parent)
     if as_json:
         output.json_document({**job.model_dump(mode="json"), "files": files})
     else:
-        output.fields(
-            {"job": job.id, "steps": job.progress.step, "scores": scores_of(job), **files}
-        )
+        output.fields({"job": job.id, "steps": job.progress.step, **findings_of(job), **files})
+        show_classes(job)
     if seconds and job.progress.step == 1 != request.get("steps"):
         output.say("warning: Starting and scoring left time for one step. Give a longer --time.")
     return say_warnings(job)

@@ -15,7 +15,7 @@ from cdlgan.errors import CdlganError
 from cdlgan.formats.checkpoint import MODEL_FILE
 from cdlgan.formats.files import write_whole
 from cdlgan.specs.imports import ImportOptions
-from cdlgan.specs.names import BUILT_IN_DATASETS, DatasetReference, stored_name
+from cdlgan.specs.names import BUILT_IN_DATASETS, DatasetReference, is_stacked, stored_name
 from cdlgan_api.schemas import Dataset, Job
 from cdlgan_cli.client.uploads import Upload
 from cdlgan_cli.commands.session import Session
@@ -55,8 +55,12 @@ def dataset_reference(source: str) -> str:
 def upload_name(path: Path, upload: Upload, options: ImportOptions) -> str:
     """After the path and its files' state, so that those are not sent again unchanged."""
     state = hashlib.sha256(f"{upload.fingerprint()}{options.model_dump_json()}".encode())
-    stem = "-".join(re.findall("[a-z0-9]+", Path(os.path.abspath(path)).stem.lower()))  # noqa: PTH100
-    return f"{stem[:40] or 'pictures'}-{state.hexdigest()[:10]}"
+    return f"{stem_of(path)}-{state.hexdigest()[:10]}"
+
+
+def stem_of(path: Path) -> str:
+    words = re.findall("[a-z0-9]+", Path(os.path.abspath(path)).stem.lower())  # noqa: PTH100
+    return "-".join(words)[:40] or "pictures"
 
 
 def check_before_import(session: Session, request: Request) -> None:
@@ -96,20 +100,20 @@ def ready_dataset(
         if upload and (copy := _copy_trained_on(session, dataset)):
             output.say(f"Dataset {copy.name} holds the same pictures, so it is used instead.")
             if keep:
-                _discard(session, dataset)
+                discard(session, dataset)
             dataset = copy
         yield dataset
     finally:
         if added and not keep:
-            _discard(session, added)
+            discard(session, added)
 
 
-def _discard(session: Session, dataset: Dataset) -> None:
+def discard(session: Session, dataset: Dataset, *, force: bool = False) -> None:
     """With its import. It may be someone else's, or a job may have come to need it."""
     with suppress(Refused):
         session.cancel(str(dataset.job))
     with suppress(Refused):
-        unless_missing(lambda: session.delete_dataset(dataset.name))
+        unless_missing(lambda: session.delete_dataset(dataset.name, force=force))
         session.delete_job(str(dataset.job))
 
 
@@ -163,17 +167,42 @@ def start(session: Session, request: Request, elapsed: float | None) -> Job:
     return job
 
 
+def say_if_classes_are_unused(job: Job, dataset: Dataset) -> None:
+    is_open = "conditional" not in job.request.get("model", {})
+    could = len(dataset.classes) > 1 and not is_stacked(job.spec["dataset"])
+    if is_open and could and not job.spec["model"]["conditional"]:
+        output.say(
+            f"note: This run ignores the dataset's {len(dataset.classes):,} classes. To learn "
+            "them, add --set model.conditional=true. `cdlgan sample --per-class` then works."
+        )
+
+
 def finish(session: Session, id: str, parent: Path) -> tuple[Job, dict[str, str]]:
     """Waits for the job, and saves its files."""
     with session.handling_interrupt(id, "Run the same command again to go on."):
         job = session.watch(id)
         grid, model = (parent / Path(id).name / name for name in (_GRID_FILE, MODEL_FILE))
-        if (job.result or {}).get("preferred"):
+        files = {"grid": str(grid), "model": str(model)}
+        if better := (job.result or {}).get("preferred"):
             # The job's own grid and model are the last step's.
-            made = [session.submit({"kind": kind, "job": id}) for kind in ("sample", "export")]
-            for each, path in zip(made, (grid, model), strict=True):
-                session.fetch(session.watch(each.id).id, path.name, path)
+            _fetch_grid(session, id, better["step"], grid)
+            session.fetch_model(id, better["step"], model)
         else:
             write_whole(grid, session.latest_grid(id))
             session.fetch(id, MODEL_FILE, model)
-    return job, {"grid": str(grid), "model": str(model)}
+        for file in session.artifacts(id, "nearest"):
+            if file.step in (job.progress.step, better and better["step"]):
+                path = session.fetch(id, file.name, grid.with_name(Path(file.name).name))
+                files[path.stem] = str(path)
+    return job, files
+
+
+def _fetch_grid(session: Session, id: str, step: int, to: Path) -> None:
+    try:
+        session.fetch(session.run({"kind": "sample", "job": id}).id, _GRID_FILE, to)
+    except Refused as refusal:
+        if refusal.status != 403:
+            raise
+        grid = min(session.artifacts(id, "grid"), key=lambda file: abs(file.step - step))
+        output.say(f"note: {refusal} So {to.name} is the run's own grid, of step {grid.step:,}.")
+        session.fetch(id, grid.name, to)

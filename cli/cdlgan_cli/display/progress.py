@@ -22,6 +22,8 @@ _VERBS = {
     "sample": "sampling",
     "evaluate": "scoring",
     "export": "exporting",
+    "project": "projecting",
+    "keep": "checking",
 }
 
 

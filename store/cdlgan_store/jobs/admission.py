@@ -66,10 +66,10 @@ def admit(session: Session, request: Any, settings: Settings, fleet: Sequence[Of
     if isinstance(spec, ExportSpec):
         return admitted
     if isinstance(spec, ProjectSpec):
+        _check_classes([] if spec.class_name is None else [spec.class_name], parent, "class_name")
         checks.check_projection(
             parent.spec.model, datasets.describe(session, spec.dataset, "dataset")
         )
-        _check_classes([] if spec.class_name is None else [spec.class_name], parent, "class_name")
         return admitted._replace(dataset=spec.dataset)
     spec = _checked_sampling(spec, parent, settings)
     if spec.drop_copies:
