@@ -132,6 +132,7 @@ def test_the_last_lines_give_a_collapse_and_what_a_score_is_from(service, cdlgan
         row.result = merge(row.result, {"score_report": {"reference": None}, "collapsed": True})
     again = cdlgan(*line)
     assert basis in again.out and again.err.endswith(f"warning: {collapse}\n")
+    assert "10 classes. To learn them, add --set model.conditional=true" in again.err
     shown = cdlgan("jobs", "wait", id).out
     assert shown.endswith(f"{collapse}\n") and "succeeded, collapsed" in shown
 
