@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Generic, TypeVar
@@ -144,8 +145,8 @@ class ModelUpload(_Upload[KeepSpec]):
             raise TooLarge(f"A model may have {most:,} bytes, and no more.")
         with TemporaryDirectory(prefix="upload-", dir=self.store.settings.home) as folder:
             await transfer.receive(request, Folder(Path(folder)), "upload", min(limit, most))
-            check = (self._store_checked, Path(folder, "upload"), key, limit)
-            await anyio.to_thread.run_sync(*check, limiter=_ONE_AT_A_TIME)
+            check = partial(self._store_checked, Path(folder, "upload"), key, limit)
+            await anyio.to_thread.run_sync(check, limiter=_ONE_AT_A_TIME)
 
     def _store_checked(self, sent: Path, key: str, limit: int) -> None:
         try:

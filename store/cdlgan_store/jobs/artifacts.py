@@ -55,7 +55,8 @@ def register(session: Session, job: Job, artifact: Artifact) -> None:
 
 def choice_of(job: Job) -> str | int:
     """Which of its parent's weights a job asks for."""
-    choice: str | int = job.spec.get("checkpoint", job.spec.get("fine_tune_checkpoint", "latest"))
+    field = "fine_tune_checkpoint" if job.kind == "train" else "checkpoint"
+    choice: str | int = job.spec.get(field, "latest")
     return choice
 
 

@@ -72,7 +72,8 @@ def training_pictures(session: Session, parent: Parent) -> tuple[str, str | None
     """The reference of a job that names none, and the hash that it must have when that starts."""
     if job := parent.job:
         datasets.check_holds(session, job.dataset, job.dataset_sha256, job.id)
-        if job.dataset in BUILT_IN_DATASETS or session.get(Dataset, job.dataset):
+        stored = session.get(Dataset, job.dataset)
+        if stored or job.dataset in BUILT_IN_DATASETS:
             return parent.spec.dataset, job.dataset_sha256
     # On another service, the name of a model's dataset may be that of other pictures.
     same = select(Dataset.name).where(Dataset.info["sha256"].as_string() == parent.dataset_sha256)
