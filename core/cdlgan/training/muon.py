@@ -4,6 +4,7 @@ A GAN's gradients have a few strong directions and many weak ones, which Adam le
 """
 
 import math
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor
@@ -32,16 +33,18 @@ def orthogonalised(matrix: Tensor) -> Tensor:
         return orthogonalised(F.pad(matrix, (0, -rows % BLOCK) * 2))[:rows, :columns]
     blocks = matrix.unflatten(0, (-1, min(rows, BLOCK)))
     blocks = blocks / torch.linalg.vector_norm(blocks, dim=(1, 2), keepdim=True).clamp_min(1e-20)
-    with tensor_float_32(False):
+    # A product over one value is no sum. On CUDA, `bmm` gives it to Triton, which needs a compiler.
+    times = torch.mul if rows == 1 else torch.bmm
+    with tensor_float_32(False) if matrix.is_cuda else nullcontext():
         gram, product = blocks @ blocks.mT, None
         for remaining in reversed(range(_ITERATIONS)):
             factor = torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C)
             factor.diagonal(dim1=1, dim2=2).add_(_A)
-            product = factor if product is None else factor @ product
+            product = factor if product is None else times(factor, product)
             if remaining:
-                gram = factor @ gram @ factor
+                gram = times(times(factor, gram), factor)
         assert product is not None
-        return torch.bmm(product, blocks).flatten(0, 1)
+        return times(product, blocks).flatten(0, 1)
 
 
 def suits(weight: Tensor) -> bool:

@@ -9,7 +9,7 @@ from cdlgan.methods import Update
 from cdlgan.runtime.tensors import from_pixels, tensors_sha256
 from cdlgan.specs.methods import METHODS
 from cdlgan.training.cuda_graph import ReplayError, verified_replay
-from tests.core.helpers import EVERY_OPTION, PHOTO, tiny_gan
+from tests.core.helpers import EVERY_OPTION, PHOTO, noise, tiny_gan
 
 CASES = [
     *({"method": method, "optimizer": {"name": "adam"}} for method in METHODS),
@@ -25,10 +25,12 @@ CASES = [
 class Operations(TorchDispatchMode):
     def __init__(self):
         super().__init__()
-        self.seen = set()
+        self.seen, self.inner_sizes = set(), set()
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         self.seen.add(operation)
+        if operation == torch.ops.aten.bmm.default:
+            self.inner_sizes.add(args[0].shape[2])
         return operation(*args, **(kwargs or {}))
 
 
@@ -42,6 +44,16 @@ def test_updates_never_read_a_value_draw_a_number_or_copy_from_the_host(fields):
     unfit = {torch.Tag.data_dependent_output, torch.Tag.nondeterministic_seeded}
     assert [op for op in operations.seen if unfit & set(op.tags)] == []
     assert not operations.seen & {torch.ops.aten.nonzero.default, torch.ops.aten.lift_fresh.default}
+    assert 1 not in operations.inner_sizes
+
+
+@pytest.mark.parametrize("backbone", ["sngan", "adain", "photo"])
+def test_no_product_of_a_grey_step_is_one_that_needs_triton(backbone):
+    model = PHOTO["model"] if backbone == "photo" else {"backbone": backbone}
+    gan = tiny_gan(noise(channels=1), model=model, options={"density_weight": 1})
+    with Operations() as operations:
+        gan.step(0)
+    assert min(operations.inner_sizes) > 1
 
 
 @pytest.mark.parametrize("fields", [{}, {"recipe": "paper", "d_steps": 1}], ids=str)
