@@ -34,7 +34,7 @@ from cdlgan.inference.interpolation import classes_between, latents_between
 from cdlgan.inference.projection import Projected, Search, fitted, psnr
 from cdlgan.inference.writers import Batch, Origin, labelled_grid, write_file, write_folder
 from cdlgan.networks import build_generator, fill_latents
-from cdlgan.runtime.device import pick_device
+from cdlgan.runtime.device import pick_device, tensor_float_32
 from cdlgan.runtime.seeds import seeded, seeded_initialisation
 from cdlgan.runtime.tensors import (
     from_pixels,
@@ -72,6 +72,7 @@ class Model:
         # Always whole batches of one size, so that a sample does not depend on the count.
         self.batch_size = {1: 4096, 128: 32, 256: 16, 512: 8}.get(header.shape.resolution, 64)
 
+    @tensor_float_32(False)
     def calibrate(self) -> None:
         """Estimates BatchNorm's statistics for the current weights, from fixed latents."""
         norms = [part for part in self.generator.modules() if isinstance(part, nn.BatchNorm2d)]
@@ -113,11 +114,13 @@ class Model:
                 inputs[1] = labels[places % len(labels)].to(self.device)
             yield inputs
 
+    @tensor_float_32(False)
     def _each_alone(self, inputs: list[Tensor], count: int) -> Tensor:
         """Kernels round differently by the size of a batch, and by the place in it."""
         rows = ([part[row : row + 1].clone() for part in inputs] for row in range(count))
         return torch.cat([self.generator(*row) for row in rows])
 
+    @tensor_float_32(False)
     def _images(self, inputs: list[Tensor], index: int) -> Tensor:
         """A seed's `index`th batch. Its first sample is made alone, as it is among `seeds`."""
         images: Tensor = self.generator(*inputs)
@@ -199,11 +202,13 @@ class Model:
             start = (first + rows) // wanted.frames % wanted.count
             end, share = (start + 1) % wanted.count, (first + rows) % wanted.frames / wanted.frames
             between = latents_between(latents[start], latents[end], share) * wanted.truncation
-            if labels:
-                tables = classes_between(self.generator, labels[0][start], labels[0][end], share)
-                images = torch.func.functional_call(self.generator, tables, (between, rows))
-            else:
-                images = self.generator(between)
+            with tensor_float_32(False):
+                if labels:
+                    old, new = labels[0][start], labels[0][end]
+                    tables = classes_between(self.generator, old, new, share)
+                    images = torch.func.functional_call(self.generator, tables, (between, rows))
+                else:
+                    images = self.generator(between)
             yield Batch(self._pixels(images[: wanted.pictures - first]).cpu().numpy(), [])
 
     def _pixels(self, images: Tensor) -> Tensor:
@@ -286,6 +291,7 @@ class Model:
             raise SpecError(Problem("seeds", "Give at least one."))
         return self._firsts(seeds)[0].cpu().numpy()
 
+    @tensor_float_32(False)
     def project(
         self, picture: Any, class_name: str | int | None = None, seed: int = 0, **options: Any
     ) -> Projected:
@@ -347,6 +353,7 @@ class Model:
         header = self.header.model_copy(update={"resumable": False})
         save_tensors(Path(path).expanduser(), snapshot(self.generator), header)
 
+    @tensor_float_32(False)
     def export(self, folder: str | Path, format: str = "safetensors") -> list[Path]:
         """Writes the generator, `config.json` and a model card, and returns their paths."""
         format = validate(Exporting, {"format": format}).format

@@ -6,10 +6,10 @@ import os
 import platform
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
@@ -20,6 +20,10 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 # The oldest Linux driver for each major version of CUDA.
 _DRIVERS = {"12": 525, "13": 580}
 _BUILDS = "https://pytorch.org/get-started/locally/"
+# Before it, BatchNorm's gradient on channels-last maps is wrong, or crashes.
+_LEAST_TORCH_FOR_MPS = "2.14"
+
+T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +58,14 @@ def find_devices() -> Devices:
                 f"torch {torch.__version__} has kernels only for {', '.join(built_for)}. Install "
                 f"another build from {_BUILDS}. Those for CUDA 12.6 serve sm_50 to sm_90."
             )
-    return Devices(gpus, torch.backends.mps.is_available(), problems)
+    mps = torch.backends.mps.is_available()
+    if mps and torch.__version__ < _LEAST_TORCH_FOR_MPS:
+        mps = False
+        problems.append(
+            f"Apple's GPU is not used: torch {torch.__version__} gives wrong gradients on it. "
+            f"Install torch {_LEAST_TORCH_FOR_MPS} or later."
+        )
+    return Devices(gpus, mps, problems)
 
 
 def has_kernels(capability: tuple[int, int], built_for: Iterable[str]) -> bool:
@@ -152,15 +163,38 @@ def keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, -1)
 
 
+def _old_flag(read: Callable[[], T], default: T) -> T:
+    """Reading one raises once the new flags disagree with it, and setting those leaves it be."""
+    try:
+        return read()
+    except RuntimeError:
+        return default
+
+
 @contextmanager
 def tensor_float_32(allowed: bool) -> Iterator[None]:
-    """Whether CUDA may round float32 products to TF32. Training allows it and scoring does not."""
-    backends = (torch.backends.cuda.matmul, torch.backends.cudnn.conv)  # type: ignore[attr-defined]
-    before = [backend.fp32_precision for backend in backends]
-    for backend in backends:
-        backend.fp32_precision = "tf32" if allowed else "ieee"
+    """Whether CUDA may round float32 products to TF32. A CPU never may, whatever a user has set.
+
+    torch has old and new flags for this. Both are set, since its exporter still reads the old.
+    """
+    backends: Any = torch.backends
+    of_gpu = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
+    flags = [*of_gpu, backends.mkldnn.matmul, backends.mkldnn.conv]
+
+    def set_all(matmul: str, cudnn: bool, precisions: list[str]) -> None:
+        torch.set_float32_matmul_precision(matmul)
+        backends.cudnn.allow_tf32 = cudnn
+        for flag, precision in zip(flags, precisions, strict=True):
+            flag.fp32_precision = precision
+
+    before = (
+        _old_flag(torch.get_float32_matmul_precision, "highest"),
+        _old_flag(lambda: backends.cudnn.allow_tf32, True),
+        [flag.fp32_precision for flag in flags],
+    )
+    precisions = ["tf32" if allowed and flag in of_gpu else "ieee" for flag in flags]
+    set_all("high" if allowed else "highest", allowed, precisions)
     try:
         yield
     finally:
-        for backend, precision in zip(backends, before, strict=True):
-            backend.fp32_precision = precision
+        set_all(*before)
