@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -9,6 +10,9 @@ import torch.distributed as dist
 from torch import Tensor
 
 T = TypeVar("T")
+# The others wait while the first rank scores, and NCCL by itself gives up after ten minutes.
+# A rank that dies is noticed sooner, by torchrun or the worker.
+_PATIENCE = timedelta(days=1)
 
 
 def join(device: torch.device, **rendezvous: Any) -> None:
@@ -18,7 +22,8 @@ def join(device: torch.device, **rendezvous: Any) -> None:
         # lock's holder off the core, which costs a time slice for each message.
         with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", **rendezvous)
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    dist.init_process_group(backend, **{"timeout": _PATIENCE, **rendezvous})
 
 
 def _stacked(local: Tensor) -> Tensor:
@@ -40,8 +45,8 @@ class _MeanOverRanks(torch.autograd.Function):
 
 
 class Ranks:
-    def __init__(self, device: torch.device) -> None:
-        grouped = dist.is_available() and dist.is_initialized()
+    def __init__(self, device: torch.device, *, alone: bool = False) -> None:
+        grouped = not alone and dist.is_available() and dist.is_initialized()
         self.index = dist.get_rank() if grouped else 0
         self.count = dist.get_world_size() if grouped else 1
         self.device = device

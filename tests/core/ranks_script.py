@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 
 from cdlgan import LossTerm
-from cdlgan.ranks import Ranks
+from cdlgan.ranks import Ranks, join
 from cdlgan.runtime.tensors import tensors_sha256
 from cdlgan.scores import evaluate
 from cdlgan.specs.base import merge
@@ -86,7 +86,8 @@ def score(folder):
 
 def main(folder, rank, count):
     torch.set_num_threads(1)
-    dist.init_process_group("gloo", f"file://{folder}/rendezvous", rank=rank, world_size=count)
+    cpu = torch.device("cpu")
+    join(cpu, init_method=f"file://{folder}/rendezvous", rank=rank, world_size=count)
     fields = {"batch_size": 12, "resources": {"processes": count}, "images": noise(7)}
     found = {"whole": run(folder / "whole", **fields)[0].weights_sha256}
     stopped, events = run(folder / "parts", stop=lambda trainer: rank == count - 1, **fields)
@@ -94,6 +95,7 @@ def main(folder, rank, count):
     checkpoint = folder / "parts" / f"checkpoint-{stopped.step:08d}.safetensors"
     found |= {"stopped at": stopped.step, "events": len(events)}
     found["resumed"] = run(folder / "parts", resume=checkpoint, **fields)[0].weights_sha256
+    found["patience"] = dist.group.WORLD._get_backend(cpu).options._timeout.total_seconds()
     found["score"] = score(folder).scores
     if count == 2:
         found["gradients"] = {case: gradients(case, count) for case in CASES}

@@ -67,6 +67,10 @@ def test_three_ranks_stop_together_and_resume_as_the_same_run(three):
     assert [bool(found["events"]) for found in ranks] == [True, False, False]
 
 
+def test_ranks_wait_for_hours_while_the_first_scores(three):
+    assert all(found["patience"] > 10 * 3600 for found in three[1])
+
+
 def test_sharded_scoring_equals_one_ranks(three):
     folder, ranks = three
     alone = ranks_script.score(folder).scores
