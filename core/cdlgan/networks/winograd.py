@@ -95,7 +95,9 @@ def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, resample: Resample
     images = min(len(x), max(1, chunk_tiles // across**2))
 
     # The products are a 1×1 convolution with a group for each point. oneDNN's is up to twice as
-    # fast as `torch.bmm`, once the kernels are packed.
+    # fast as `torch.bmm`, once the kernels are packed. `F.conv2d` would pack them again for every
+    # chunk, and takes packed ones only with a change of layout on each side. So these operators
+    # are private ones, which is why pyproject.toml bounds torch's version.
     onednn, geometry = torch.ops.mkldnn, ([0, 0], [1, 1], [1, 1], points)
     kernels = t.kernel @ weight.permute(2, 3, 0, 1).reshape(9, -1)
     packed = onednn._reorder_convolution_weight(
