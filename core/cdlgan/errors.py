@@ -33,6 +33,23 @@ class DeviceError(CdlganError):
     """The device that the spec names is not on this machine."""
 
 
+class OutOfMemoryError(CdlganError, MemoryError):
+    """Training needs more memory than its device has."""
+
+    def __init__(self, advice: str) -> None:
+        super().__init__(advice)
+        self.advice = advice
+
+    def __str__(self) -> str:
+        return f"Out of memory. {self.advice}"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA's allocator has a class of error for it."""
+    words = ("out of memory", "allocate memory", "bad_alloc")
+    return isinstance(error, MemoryError) or any(map(str(error).lower().__contains__, words))
+
+
 class PluginError(CdlganError):
     """A spec names a part that no package installed here gives."""
 

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from cdlgan.errors import CdlganError, DeviceError
+from cdlgan.errors import CdlganError, DeviceError, OutOfMemoryError, is_out_of_memory
 from cdlgan.formats.events import Event, FileWritten
 from cdlgan_store.jobs.outcomes import OUT_OF_MEMORY, Outcome
 from cdlgan_worker import lifeline
@@ -60,14 +60,15 @@ class Channel:
 
 
 def _outcome_after(error: BaseException) -> Outcome:
+    if isinstance(error, OutOfMemoryError):
+        traceback.print_exception(error)
+        return Outcome(kind="failed", reason=f"{OUT_OF_MEMORY} {error.advice}")
     # The worker chose the device, so its absence is no fault of the spec.
     if isinstance(error, CdlganError) and not isinstance(error, DeviceError):
         return Outcome(kind="failed", reason=str(error))
     traceback.print_exception(error)
     cause = f"{type(error).__name__}: {error}"
-    if isinstance(error, MemoryError) or any(
-        words in cause.lower() for words in ("out of memory", "allocate memory")
-    ):
+    if is_out_of_memory(error):
         # The same allocation would be refused again.
         reason = f"{OUT_OF_MEMORY} Lower batch_size or model.width. {cause}"
         return Outcome(kind="failed", reason=reason)

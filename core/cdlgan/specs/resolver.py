@@ -280,7 +280,8 @@ def offline(spec: TrainSpec, reference: DatasetInfo, *, trains: bool, scores: bo
         fields["model"]["d_options"]["features"] = None
     if scores:
         classifier = {"extractor": "classifier", "options": {}, "samples": 2000}
-        fields["evaluation"] = fields["evaluation"] | classifier if reference.classes[1:] else None
+        # The classifier needs classes, and the check for copies needs nothing.
+        fields["evaluation"] |= classifier if reference.classes[1:] else {"metrics": ["copies"]}
     return validate(TrainSpec, fields)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from cdlgan.formats.checkpoint import read_header
+from cdlgan.formats.checkpoint import Header, read_header
 from cdlgan.formats.inherited import Inherited, KeptLayers
 from cdlgan.inference.model import generator_tensors
 from cdlgan.networks.conditioning import ClassNorm
@@ -15,6 +15,11 @@ from cdlgan.training.gan import Gan
 
 Tensors = dict[str, Tensor]
 _OF_CLASS = {"weight": "gains", "bias": "biases"}
+
+
+def gives_discriminator(parent: Header, resolution: int) -> bool:
+    """D's layers count from the image, so at another size each would see another scale."""
+    return parent.resumable and parent.shape.resolution == resolution
 
 
 def take_weights(gan: Gan, path: Path) -> Inherited:
@@ -30,8 +35,7 @@ def take_weights(gan: Gan, path: Path) -> Inherited:
     of_g, of_d = _take_layers(gan.generator, tensors), None
     if gan.average is not None:
         gan.average.load_state_dict(gan.generator.state_dict())
-    # D's layers count from the image, so at another size each would see another scale.
-    if header.resumable and old.resolution == new.resolution:
+    if gives_discriminator(header, new.resolution):
         of_d = _take_layers(gan.discriminator, load_tensors(path, "discriminator."))
     return Inherited(
         step=header.step,

@@ -2,7 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -11,7 +13,7 @@ import numpy as np
 import torch
 
 from cdlgan.data.stacked import stored_behind
-from cdlgan.errors import DeviceError, DivergedError
+from cdlgan.errors import DeviceError, DivergedError, OutOfMemoryError, is_out_of_memory
 from cdlgan.formats import events
 from cdlgan.formats.checkpoint import MODEL_FILE, Header, History, checkpoint_file
 from cdlgan.formats.dataset import Images
@@ -32,6 +34,7 @@ from cdlgan.training.copy_check import CopyCheck
 from cdlgan.training.cuda_graph import ReplayError, Updates, verified_replay
 from cdlgan.training.evaluation import Evaluator
 from cdlgan.training.fine_tuning import take_weights
+from cdlgan.training.fitting import advice
 from cdlgan.training.gan import Gan
 from cdlgan.training.offline import with_weights_at_hand
 from cdlgan.training.resume import precision_of, restore
@@ -78,25 +81,15 @@ class Trainer:
                 f"{self.ranks.count} are running. "
                 "Submit it to the service, or start that many with torchrun."
             )
-        asked = spec.evaluation
+        resolution, stored = dataset.info.resolution, stored_behind(self.reference).info
         spec, self._warnings = with_weights_at_hand(
-            spec,
-            stored_behind(self.reference).info,
-            self.ranks,
-            has_weights=bool(resume or fine_tune),
+            spec, resolution, stored, self.ranks, resume, fine_tune
         )
-        if asked and not spec.evaluation:
-            # The check for copies needs no weights.
-            only_copies = asked.model_copy(update={"metrics": ("copies",)})
-            spec = spec.model_copy(update={"evaluation": only_copies})
         self.precision = precision_of(spec, self.ranks, resume)
-        self.gan = Gan(
-            spec,
-            dataset,
-            self.ranks,
-            bfloat16=self.precision == "bfloat16",
-            extra_terms=extra_terms,
-        )
+        bfloat16 = self.precision == "bfloat16"
+        self._advice = partial(advice, spec, dataset, self.ranks, bfloat16, extra_terms)
+        with self._naming_a_batch_that_fits():
+            self.gan = Gan(spec, dataset, self.ranks, bfloat16=bfloat16, extra_terms=extra_terms)
         # A user's term may keep state in Python, which a replay would skip.
         self.replayable = (
             self.ranks.device.type == "cuda" and self.ranks.count == 1 and not extra_terms
@@ -124,6 +117,18 @@ class Trainer:
         """As it stands. Under `max_seconds` it changes as the run goes on."""
         return self.gan.spec
 
+    @contextmanager
+    def _naming_a_batch_that_fits(self) -> Iterator[None]:
+        try:
+            yield
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            # These hold the memory that the estimate needs.
+            traceback.clear_frames(error.__traceback__)
+            vars(self).pop("gan", None)
+            raise OutOfMemoryError(self._advice()) from error
+
     def run(self) -> events.TrainResult:
         device = describe(self.ranks.device)
         with self.writer, tensor_float_32(self.spec.precision != "float32"):
@@ -137,7 +142,8 @@ class Trainer:
             if self._warnings:
                 self.writer.emit(events.Settled(spec=self.spec.model_dump(mode="json")))
             try:
-                self._train()
+                with self._naming_a_batch_that_fits():
+                    self._train()
             except Stopped:
                 self._write_checkpoint()
                 weights_sha256 = None

@@ -1,10 +1,14 @@
 """Needs a GPU, and only the library: `make gpu`."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
 
 import cdlgan
+from cdlgan.errors import OutOfMemoryError
+from cdlgan.methods.draws import Draws, hashed_normal, normal, uniform
 from cdlgan.runtime.device import tensor_float_32
 from cdlgan.training.cuda_graph import verified_replay
 from tests.core.helpers import noise, of_type, run, tiny_gan
@@ -29,6 +33,28 @@ def test_batches_on_the_device_are_the_hosts():
     for batches in (on_cpu, on_gpu):
         batches.move_to(3)
     assert torch.equal(on_gpu.pixels.cpu(), on_cpu.pixels)
+
+
+def test_draws_are_the_hosts_and_so_the_same_on_any_card():
+    on_cpu, on_gpu = (Draws(3, torch.device(device)) for device in ("cpu", "cuda"))
+    for fill in (normal, uniform):
+        here, there = (each.get(0, fill.__name__, (64, 128), fill) for each in (on_gpu, on_cpu))
+        assert torch.equal(here.cpu(), there)
+    here, there = (hashed_normal(torch.empty(2**22, device=name), 3) for name in ("cuda", "cpu"))
+    torch.testing.assert_close(here.cpu(), there, atol=1e-3, rtol=0)
+
+
+def test_the_batch_size_that_is_named_fits(tmp_path):
+    fields = {**CUDA, "model": {"width": 64}, "steps": 2, "images": noise(resolution=128)}
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(2**31 / torch.cuda.mem_get_info()[1])
+    try:
+        with pytest.raises(OutOfMemoryError) as caught:
+            run(tmp_path, batch_size=4096, **fields)
+        named = int(re.search(r"batch_size (\d+) fits in", str(caught.value))[1])
+        assert run(tmp_path, batch_size=named, **fields)[0].finished
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
 
 
 @pytest.mark.parametrize("fields", [*CASES, {"method": "cfd"}], ids=str)
@@ -66,4 +92,4 @@ def test_it_learns_resumes_and_samples_on_the_cpu_too(digits, tmp_path, precisio
         cdlgan.load_model(tmp_path / "generator.safetensors", device).sample(64)
         for device in ("cuda", "cpu")
     )
-    assert np.abs(here.astype(int) - there).max() <= 3
+    assert np.abs(here.astype(int) - there).max() <= 1
