@@ -9,6 +9,7 @@ from cdlgan.errors import CdlganError
 from cdlgan_cli.commands import (
     admin,
     datasets,
+    doctor,
     jobs,
     kept_models,
     models,
@@ -32,6 +33,7 @@ app.add_typer(models.app)
 app.add_typer(projection.app)
 app.add_typer(serving.app)
 app.add_typer(admin.app)
+app.add_typer(doctor.app)
 app.add_typer(usage.app)
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(studies.app, name="study")
