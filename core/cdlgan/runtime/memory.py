@@ -39,7 +39,7 @@ class PeakBytes(TorchDispatchMode):
     """The most that the tensors made inside hold at once. Kernels' own scratch is not seen."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.peak = self._held = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -57,7 +57,7 @@ class PeakBytes(TorchDispatchMode):
 
 
 def _storages(values: Any) -> dict[int, torch.UntypedStorage]:
-    found = {}
+    found: dict[int, torch.UntypedStorage] = {}
     for value in values:
         if isinstance(value, list | tuple):
             found |= _storages(value)

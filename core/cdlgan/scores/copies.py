@@ -143,7 +143,8 @@ def _thumbnails(
     planes = np.ascontiguousarray(pixels[:, read, read].transpose(0, 3, 1, 2), np.float32)
     sheets = weights @ (torch.from_numpy(planes) @ weights.T)
     sheets = sheets.reshape(len(pixels), -1, len(shifts), _SIDE, len(shifts), _SIDE)
-    return sheets.permute(0, 2, 4, 1, 3, 5).flatten(1, 2)
+    thumbnails: Tensor = sheets.permute(0, 2, 4, 1, 3, 5).flatten(1, 2)
+    return thumbnails
 
 
 def _normalised(thumbnails: Tensor) -> Tensor:
@@ -166,5 +167,5 @@ def _distances(views: Tensor, candidates: Tensor) -> Tensor:
     tangents = torch.stack(changes, 1).flatten(2)
     difference = (view - candidates).flatten(0, 1)[..., None]
     gram = tangents @ tangents.mT + 1e-2 * torch.eye(len(changes))
-    explained = tangents.mT @ torch.linalg.solve(gram, tangents @ difference)
+    explained: Tensor = tangents.mT @ torch.linalg.solve(gram, tangents @ difference)
     return (difference - explained).square().sum((1, 2)).sqrt().reshape(best.shape)
