@@ -45,6 +45,8 @@ def driver() -> Finding:
         mends.append("Put nvidia-smi on the PATH. Without it, workers do not look for GPUs.")
     if has_smi and not (torch.version.cuda or torch.version.hip):
         mends.append("This machine has NVIDIA's driver. Install a build of torch for CUDA.")
+    if has_smi and not (cards or mends or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")):
+        mends.append("Check that nvidia-smi lists a GPU, and that CUDA_VISIBLE_DEVICES names it.")
     if found.mps:
         lines.append("Apple's GPU is mps.")
     if not devices:
