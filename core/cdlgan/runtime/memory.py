@@ -27,8 +27,11 @@ def free_bytes(device: torch.device) -> int:
     with suppress(AttributeError):
         ctypes.CDLL(None).malloc_trim(0)
     used, rooms = psutil.Process().memory_info(), [psutil.virtual_memory().available]
-    if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-        rooms.append(limit - used.vms)
+    # Only Linux counts the data that `ulimit -d` limits.
+    counted = {resource.RLIMIT_AS: used.vms, resource.RLIMIT_DATA: getattr(used, "data", 0)}
+    for kind, taken in counted.items():
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            rooms.append(limit - taken)
     # A container's limit, which reads "max" if there is none.
     with suppress(OSError, ValueError):
         rooms.append(int(Path("/sys/fs/cgroup/memory.max").read_text()) - used.rss)
@@ -41,6 +44,11 @@ class PeakBytes(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.peak = self._held = 0
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Skipping it means importing it, which takes memory when there is least."""
+        return False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))

@@ -4,6 +4,8 @@ It is estimated from steps at small sizes. Trying large ones on a CPU could get 
 """
 
 import copy
+import gc
+import logging
 import os
 import time
 from collections.abc import Sequence
@@ -22,6 +24,8 @@ from cdlgan.training.gan import Gan
 _USABLE_SHARE = 0.6
 _LEAST, _MOST_TRIED, _TRIAL_SECONDS = 2, 32, 5
 
+logger = logging.getLogger(__name__)
+
 
 def advice(
     spec: TrainSpec, images: Images, ranks: Ranks, bfloat16: bool, terms: Sequence[LossTerm]
@@ -37,7 +41,8 @@ def advice(
         except Exception as error:
             if is_out_of_memory(error):
                 break
-            # Nothing here may hide the run's own error.
+            # Such as oneDNN's, with the heap at a ulimit. It must not hide the run's own error.
+            logger.warning("No batch size could be estimated.", exc_info=True)
             return "Lower batch_size or model.width."
         # Part of a step's need does not grow with the batch, so this errs on the small side.
         fitting = max(size, int(size * _USABLE_SHARE * free / sharers / needed))
@@ -45,7 +50,9 @@ def advice(
         if size > min(fitting, _MOST_TRIED) or time.monotonic() > deadline:
             break
     if not fitting:
-        return f"Not even batch_size {_LEAST * ranks.count} fits. Lower model.width."
+        return (
+            f"There was no room to try even batch_size {_LEAST * ranks.count}. Lower model.width."
+        )
     if fitting >= failed:
         return (
             f"By estimate batch_size {spec.batch_size} fits now, so something else held the "
@@ -61,6 +68,8 @@ def _measure(
     spec: TrainSpec, images: Images, device: torch.device, bfloat16: bool, terms: Sequence[LossTerm]
 ) -> tuple[int, int]:
     """The bytes that a step takes, and those that are free beside the networks."""
+    # The last networks may linger in cycles of references.
+    gc.collect()
     gan = Gan(spec, images, Ranks(device, alone=True), bfloat16=bfloat16, extra_terms=terms)
     free = free_bytes(device)
     with PeakBytes() as step:

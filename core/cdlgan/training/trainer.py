@@ -103,7 +103,8 @@ class Trainer:
             self.history.inherited = take_weights(self.gan, fine_tune)
         self.history.precision = self.precision
         self._clock = Clock(started, self.history, self.step)
-        self._model = Model(self._header(resumable=False), self.ranks.device)
+        with self._naming_a_batch_that_fits():
+            self._model = Model(self._header(resumable=False), self.ranks.device)
         self._model_step: int | None = None
         state_bytes = sum(tensor.nbytes for tensor in self.gan.state_dict().values())
         # Two checkpoints around the last score, and the model.
