@@ -39,6 +39,10 @@ class Judge:
         self.network = timm.create_model(name, pretrained=True, img_size=SIDE).eval()
         self.reals = self.features(reals)
 
+    @classmethod
+    def of(cls, data: cdlgan.Dataset) -> "Judge":
+        return cls(data.take(np.random.default_rng(0).permutation(len(data))[:REALS]))
+
     @torch.no_grad()
     def features(self, pixels: np.ndarray) -> torch.Tensor:
         config, parts = self.network.pretrained_cfg, []
@@ -71,7 +75,7 @@ def main() -> None:
     print("| Pictures | Seed | Checkout | Seconds | Steps | Distance | Coverage | Grid |")
     for path in options.paths:
         data = cdlgan.load_dataset(path, resolution=options.resolution)
-        judge = Judge(data.take(np.random.default_rng(0).permutation(len(data))[:REALS]))
+        judge = Judge.of(data)
         for seed in options.seeds:
             arguments = [path, "--time", options.time, "--resolution", options.resolution]
             for checkout in filter(None, (HERE, options.against)):
