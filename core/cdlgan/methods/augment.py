@@ -75,6 +75,7 @@ class Augment(nn.Module):
         super().__init__()
         self.names, self._target = spec.augment, spec.augment_target
         self._ramp_steps = spec.augment_ramp * images / (spec.batch_size * spec.d_steps)
+        self._first_step = spec.anchor_steps
         self._stride = spec.batch_size / _ADAPTING_IMAGES
         self.register_buffer("share", torch.zeros(()))
         self.register_buffer("limit", torch.zeros(()), persistent=False)
@@ -84,7 +85,8 @@ class Augment(nn.Module):
         if self._target is None:
             self.share.fill_(ramp)
         else:
-            self.limit.fill_(min(ramp, _MOST_ADAPTED))
+            # Anchors would teach G the changes.
+            self.limit.fill_(min(ramp, _MOST_ADAPTED) if step >= self._first_step else 0)
 
     @torch.no_grad()
     def adapt(self, real: Verdict, ranks: Ranks) -> None:

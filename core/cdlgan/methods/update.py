@@ -1,8 +1,8 @@
 """One update of D or of G, as its loss terms see it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import torch
@@ -40,6 +40,9 @@ class UpdateContext:
     ranks: Ranks
     bfloat16: bool
     noise_layers: Sequence[Noise] = ()
+    frozen_maps: nn.Module | None = None
+    anchored: Callable[["Update", Tensor], Tensor] | None = None
+    """Gives the latents to use, from those drawn."""
 
 
 class Update:
@@ -64,7 +67,11 @@ class Update:
         self.labels = labels
         """In a conditional run, one tensor: the classes of both the reals and the fakes."""
         self._augmentations = 0
-        self.latents = self.draw_latents("latents")
+
+    @cached_property
+    def latents(self) -> Tensor:
+        drawn, anchored = self.draw_latents("latents"), self._context.anchored
+        return anchored(self, drawn) if anchored else drawn
 
     def draw(self, purpose: str, *shape: int, fill: Fill = normal) -> Tensor:
         """Fresh at every update, and the same on every rank. Do not change it in place."""
@@ -103,11 +110,11 @@ class Update:
         self.fake_inputs = [self._input(fake) for fake in (self.fake, *judged)]
 
     def share_fakes(self, of_g: "Update") -> None:
-        """D's update takes the fakes of G's, and G's takes the reals as D has seen them."""
+        """D's update takes the fakes of G's, and both take the reals as either has seen them."""
         self.latents, self.fake = of_g.latents, of_g.fake.detach()
         self.extra_fakes = {name: fake.detach() for name, fake in of_g.extra_fakes.items()}
         self.fake_inputs = [[part.detach() for part in seen] for seen in of_g.fake_inputs]
-        of_g._real_input = self.real_input()
+        self._real_input = of_g._real_input = of_g._real_input or self.real_input()
 
     def run_discriminator(self) -> None:
         if self.trains_generator:
@@ -153,7 +160,7 @@ class Update:
 
         self._augmentations += 1
         images = self._context.augment(images, draw)
-        frozen_maps = getattr(self._context.discriminator, "frozen_maps", None)
+        frozen_maps = self._context.frozen_maps
         with self._autocast():
             return [images, *(frozen_maps(images) if frozen_maps else ())]
 

@@ -82,13 +82,15 @@ def _photo(workload: Workload) -> dict[str, Any]:
         "batch_size": 16 if side >= 256 and not workload.has_gpu else 32,
         "shared_fakes": True,
         "augment_target": 0.6,
+        # A small set gets fewer, since augmentation must wait for them.
+        "anchor_steps": min(600, 3 * workload.images // 2),
     }
     if workload.channels > 1 or side > 32:
         return usual
     # On small grey pictures, what the frozen network knows only misleads. The D on pixels does all.
     on_pixels = {"width": 16 * scale, "d_scale": 2, "d_options": {"features": None}}
     tuning = {"optimizer": {"smoothing": 0.18}, "options": {"chcd_pixel_weight": 0}}
-    return merge(usual, {"model": on_pixels}, tuning)
+    return merge(usual, {"model": on_pixels, "anchor_steps": 0}, tuning)
 
 
 def _dcgan(workload: Workload) -> dict[str, Any]:

@@ -77,7 +77,8 @@ def resolve_training(
 ) -> TrainSpec:
     if parent:
         inherited = _inherited(parent, parent_resolution, dataset, _part(request, "model"))
-        request = merge({"model": inherited}, request)
+        # Anchors would give the latents other meanings than those that G has learnt.
+        request = merge({"model": inherited, "anchor_steps": 0}, request)
     dataset, hardware = dataset or _TYPICAL, hardware or Hardware()
     usual = "toy" if plain_spelling(request.get("dataset")) == GAUSSIAN else "default"
     recipe = choose("recipe", request.get("recipe", usual), RECIPES)
@@ -99,8 +100,9 @@ def resolve_training(
     if is_auto:
         request = merge(_augmentation(draft, workload), _without(request, "augment"))
     else:
-        # Changes that are asked for by name apply to every image.
-        request = {"augment_target": None, **request}
+        # Changes that are asked for by name apply to every image, and anchors would copy them.
+        unanchored = {"anchor_steps": 0} if draft.augment else {}
+        request = {"augment_target": None, **unanchored, **request}
     evaluation = _evaluation(request, draft, workload)
     return _filled(
         {**request, "evaluation": evaluation},

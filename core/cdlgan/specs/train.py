@@ -107,7 +107,7 @@ class ModelSpec(Spec):
     conditional: bool = False
     """Learn each of the dataset's classes, so that they can be sampled by name."""
     sync_batch_norm: bool = False
-    """Take BatchNorm statistics over all ranks. CUDA only."""
+    """Take BatchNorm statistics over all ranks."""
 
     @property
     def d_backbone(self) -> str:
@@ -181,6 +181,8 @@ class TrainSpec(Spec):
     """The share of images changed rises from none to all over so many passes through the data."""
     augment_target: Number | None = Field(default=None, gt=0, lt=1)
     """Within the ramp, that share adapts so as to hold the mean sign of D on the reals at this."""
+    anchor_steps: Integer = Field(default=0, ge=0, le=10**9)
+    """For so many first steps, and fading over half of them, each fake has a real to aim at."""
     mirror: bool = False
     """Train on each picture's mirror image too. Samples then show text backwards."""
     fine_tune: JobId | None = None
@@ -274,6 +276,6 @@ class TrainSpec(Spec):
             )
         if self.augment and model.makes_numbers:
             refuse("augment", "It changes pictures, and mlp makes numbers. Leave it out.")
-        if model.sync_batch_norm and self.resources.device != "cuda":
-            refuse("model.sync_batch_norm", "It runs only on CUDA. Set resources.device to cuda.")
+        if self.anchor_steps and model.makes_numbers:
+            refuse("anchor_steps", "It compares pictures, and mlp makes numbers. Leave it out.")
         return self

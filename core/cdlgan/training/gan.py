@@ -1,7 +1,7 @@
 """One training step. `Gan.state_dict()` is everything that a checkpoint needs."""
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -11,10 +11,12 @@ from cdlgan.errors import CdlganError
 from cdlgan.formats.checkpoint import DataShape
 from cdlgan.formats.dataset import Images
 from cdlgan.methods import Extra, LossTerm, Update, build_terms
+from cdlgan.methods.anchors import FITTED_IMAGES, Anchors, summary
 from cdlgan.methods.augment import Augment
 from cdlgan.methods.draws import Draws
 from cdlgan.methods.update import UpdateContext
 from cdlgan.networks import Frozen, Noise, build_discriminator, build_generator
+from cdlgan.networks.features import FeatureMaps
 from cdlgan.networks.verdict import total
 from cdlgan.ranks import Ranks
 from cdlgan.runtime.seeds import seeded_initialisation
@@ -27,6 +29,7 @@ from cdlgan.training.schedule import rate_share
 from cdlgan.training.shared_norm import share_batch_norms
 
 Losses = dict[str, Tensor]
+_CALIBRATION_BATCH, _STANDARDISED_IMAGES = 32, 128
 
 
 def extra_latents(terms: Iterable[LossTerm], update: Update) -> dict[str, Extra]:
@@ -107,7 +110,12 @@ class Gan(nn.Module):
             self.generator = build_generator(spec.model, self.shape)
             outputs = max(term.critic_outputs for term in terms)
             self.discriminator = build_discriminator(spec.model, self.shape, outputs)
-        self.terms, self._terms = nn.ModuleList(terms), terms
+        self.terms = nn.ModuleList(terms)
+        self.anchors = None
+        if spec.anchor_steps:
+            self.anchors = Anchors(spec.anchor_steps, spec.model.latent, len(self.shape.classes))
+            terms.append(self.anchors)
+        self._terms = terms
         self.batches = Batches(images, spec, ranks)
         self.augment = Augment(spec, self.batches.total)
         self.average = (
@@ -121,10 +129,8 @@ class Gan(nn.Module):
             if isinstance(module, nn.BatchNorm2d | nn.SyncBatchNorm) and module.training:
                 module.track_running_stats = False
         self.to(ranks.device)
-        if frozen_maps := getattr(self.discriminator, "frozen_maps", None):
-            rows = np.random.RandomState(0).randint(images.info.images, size=(4, 32))
-            pixels = (torch.from_numpy(images.take(batch)).to(ranks.device) for batch in rows)
-            frozen_maps.calibrate(map(from_pixels, pixels))
+        frozen_maps = next((part for part in self.modules() if isinstance(part, FeatureMaps)), None)
+        self._calibrate(images, frozen_maps)
 
         d_parameters = [
             *self.discriminator.named_parameters(),
@@ -142,15 +148,39 @@ class Gan(nn.Module):
         self.draws = Draws(spec.seed, ranks.device)
         noise = [layer for layer in self.generator.modules() if isinstance(layer, Noise)]
         networks = self.generator, self.discriminator, self.augment
-        self.context = UpdateContext(spec, *networks, self.draws, ranks, bfloat16, noise)
+        anchored = self.anchors.latents if self.anchors else None
+        self.context = UpdateContext(
+            spec, *networks, self.draws, ranks, bfloat16, noise, frozen_maps, anchored
+        )
+
+    @torch.no_grad()
+    def _calibrate(self, images: Images, frozen_maps: FeatureMaps | None) -> None:
+        """Fits the parts that rest on the reals' statistics."""
+        total = images.info.images
+        rows = np.random.default_rng(0).choice(total, min(total, FITTED_IMAGES), replace=False)
+
+        def reals(count: int) -> Iterator[Tensor]:
+            for start in range(0, min(count, len(rows)), _CALIBRATION_BATCH):
+                pixels = torch.from_numpy(images.take(rows[start : start + _CALIBRATION_BATCH]))
+                yield from_pixels(pixels.to(self.ranks.device))
+
+        if frozen_maps:
+            frozen_maps.calibrate(reals(_STANDARDISED_IMAGES))
+        if self.anchors:
+            seen = ([x, *(frozen_maps(x) if frozen_maps else ())] for x in reals(FITTED_IMAGES))
+            parts = [torch.cat(part).cpu() for part in zip(*map(summary, seen), strict=True)]
+            labels = images.labels if self.shape.classes else None
+            classes = np.zeros_like(rows) if labels is None else labels[rows]
+            self.anchors.fit(parts, torch.from_numpy(classes).long(), self.ranks)
 
     def step(self, step: int, updates: Callable[[], Losses] | None = None) -> Losses:
         """Takes the step after `step` finished ones. `updates` may replay a capture of them."""
         optimizer, share = self.spec.optimizer, rate_share(self.spec, step)
         self.d_optimizer.learning_rate.fill_(optimizer.d_lr * share)
         self.g_optimizer.learning_rate.fill_(optimizer.g_lr * share)
-        for part in (self.augment, self.batches, self.draws):
-            part.move_to(step)
+        for part in (self.augment, self.batches, self.draws, self.anchors):
+            if part:
+                part.move_to(step)
         losses = (updates or self.updates)()
         if self.average is not None and self.spec.ema is not None:
             # The average starts short, so that it soon forgets the initial weights.

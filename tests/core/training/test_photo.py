@@ -19,7 +19,7 @@ from cdlgan.runtime.weights import FEATURES
 from cdlgan.specs.base import merge
 from cdlgan.specs.methods import METHODS
 from cdlgan.training.cuda_graph import verified_replay
-from tests.core.helpers import PHOTO, ROOT, noise, of_type, run, tiny_gan
+from tests.core.helpers import PHOTO, ROOT, dataset_of, noise, of_type, run, tiny_gan
 from tests.core.models import scrambled
 from tests.core.training.test_capture import trace
 
@@ -77,7 +77,7 @@ def test_one_pass_of_g_and_two_of_the_frozen_network_serve_a_step():
 
 def test_shared_fakes_give_the_gradients_of_fakes_made_again():
     """With G's latents in both updates, and nothing else drawn, only the bookkeeping differs."""
-    fields = merge(PHOTO, {"method": "plain", "augment": []})
+    fields = merge(PHOTO, {"method": "plain", "augment": [], "anchor_steps": 0})
     shared, apart = (tiny_gan(**fields, shared_fakes=value) for value in (True, False))
     draw = apart.draws.get
     apart.draws.get = lambda substep, *rest: draw(1, *rest)
@@ -103,7 +103,7 @@ def test_noise_is_fresh_in_training_and_still_in_samples_and_animations(tmp_path
 
 
 def test_augmentation_rises_while_d_is_sure_of_the_reals_and_falls_when_it_is_not():
-    gan = tiny_gan(**PHOTO, batch_size=200, augment_ramp=50)
+    gan = tiny_gan(**PHOTO, batch_size=200, augment_ramp=50, anchor_steps=1)
 
     def share_after(step, logit, times):
         gan.augment.move_to(step)
@@ -193,3 +193,31 @@ def test_an_earlier_model_that_scored_clearly_better_is_the_one_given(digits, tm
     assert steps == [60, 60, 120]
     assert done.result.preferred.score_report == done.model.header.history.score_report
     assert any("Step 60 scored clearly better" in warning for warning in done.warnings)
+
+
+def test_anchored_latents_follow_their_reals_look_normal_and_fade_out():
+    greys = np.random.default_rng(0).permutation(np.arange(256, dtype=np.uint8))
+    # The classes differ in brightness too, which the latents must not tell.
+    images = dataset_of(np.tile(greys[:, None, None, None], (1, 16, 16, 3)), greys // 128)
+    model = {"conditional": True, "d_options": {"features": None}}
+    gan = tiny_gan(images, **merge(PHOTO, {"model": model, "batch_size": 256, "anchor_steps": 4}))
+
+    def update_at(step):
+        gan.step(step, dict)
+        return gan._update(1)
+
+    update = update_at(0)
+    for label in (0, 1):
+        rows = update.labels[0] == label
+        first, brightness = update.latents[rows, 0], update.real[rows].mean((1, 2, 3))
+        assert abs(np.corrcoef(first, brightness)[0, 1]) > 0.8
+        assert abs(first.mean()) < 0.15 and abs(first.std() - 1) < 0.15
+    update = update_at(4)
+    assert torch.equal(update.latents, update.draw_latents("latents"))
+    assert gan.step(4)["g_anchor"] == 0 < gan.step(3)["g_anchor"]
+
+
+@pytest.mark.parametrize("count", [2, 40])
+def test_pictures_that_are_all_alike_can_be_anchors(count):
+    gan = tiny_gan(dataset_of(np.zeros((count, 16, 16, 3), np.uint8)), **PHOTO)
+    assert all(loss.isfinite() for step in range(2) for loss in gan.step(step).values())
