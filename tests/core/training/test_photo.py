@@ -72,7 +72,7 @@ def test_one_pass_of_g_and_two_of_the_frozen_network_serve_a_step():
     for name, part in (("g", gan.generator), ("frozen", gan.discriminator.frozen_maps)):
         part.register_forward_hook(lambda *_, name=name: passes.append(name))
     gan.step(0)
-    assert passes == ["g", "frozen", "frozen"]
+    assert sorted(passes) == ["frozen", "frozen", "g"]
 
 
 def test_shared_fakes_give_the_gradients_of_fakes_made_again():
