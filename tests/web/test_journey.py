@@ -289,6 +289,85 @@ def test_a_model_is_exported_and_sampled(service, visit, study):
     assert sample["spec"]["seeds"] == [1, 2, 3]
 
 
+def test_a_model_is_kept_brought_back_and_used(service, visit, tmp_path):
+    visit.allow(404, 409, 422)
+    id = service.submit(merge(SMALL, {"model": {"conditional": True}}))
+    result = service.wait(id)["result"]
+    page = visit.open(f"jobs/{id}")
+    expect(visit.card("Copies")).to_contain_text(f"0% of {result['copies']['samples']} samples")
+    nearest = service.client.get(f"/v1/jobs/{id}/artifacts/nearest.png").content
+    assert visit.picture_in("Copies") == top_of(nearest)
+    expect(visit.card("Progress")).not_to_contain_text("copies")
+    names = [row["name"] for row in result["score_report"]["classes"]]
+    expect(visit.card("Each class").locator("td.name")).to_have_text(names)
+    page.get_by_text("Project a picture").click()
+    page.get_by_label("Picture", exact=True).set_input_files(__file__)
+    visit.button("Find its latent").click()
+    expect(visit.error_beside("Picture")).to_contain_text("test_journey.py was not read.")
+    page.get_by_text("Keep it by name").click()
+    page.get_by_label("Call it").fill("Kept")
+    visit.button("Keep the model").dblclick(delay=100)
+    expect(visit.card("Contents").locator(".chip")).to_have_text(["a", "b"])
+    (file := tmp_path / "kept.safetensors").write_bytes(visit.download("Download")[1])
+    visit.button("Delete").click()
+    visit.button("Yes, delete").click()
+
+    page.get_by_label("File").set_input_files(__file__)
+    page.get_by_label("Name", exact=True).fill("back")
+    visit.button("Upload").click()
+    expect(visit.error_beside("File")).to_contain_text("safetensors")
+    page.get_by_label("File").set_input_files(file)
+    visit.button("Upload").click()
+    expect(visit.card("Contents")).to_contain_text("what its author says")
+    assert service.call("GET", "/v1/models/back")["weights_sha256"] == result["weights_sha256"]
+
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.get_by_text("Project a picture").click()
+    for index, name in enumerate("ba"):
+        Image.fromarray(pictures(1, side=40, seed=index)[0]).save(tmp_path / "photo.jpg")
+        page.get_by_label("Picture", exact=True).set_input_files(tmp_path / "photo.jpg")
+        page.get_by_label("Its class").fill(name)
+        visit.button("Find its latent").click()
+        page.locator(".tile", has_text=f"{name} · step 10").get_by_role("checkbox").check()
+        expect(visit.button("Find its latent")).to_be_enabled()
+    for path in ("/v1/datasets", "/v1/jobs?kind=import"):
+        assert "to-project" not in service.client.get(path).text
+    visit.button("Morph between those ticked").click()
+    _, morph = visit.download("Download", page.get_by_role("row", name="Samples as gif"))
+    assert Image.open(io.BytesIO(morph)).format == "GIF"
+    sample, *found = service.items("/v1/jobs", parent="model:back")
+    assert sample["spec"]["latents"] == [job["result"]["latent"] for job in found[::-1]]
+    assert sample["spec"]["classes"] == ["b", "a"]
+
+    page.get_by_text("More options").click()
+    page.get_by_label("Format").select_option("npz")
+    page.get_by_label("Per class").fill("2")
+    page.get_by_label("Drop copies").check()
+    visit.button("Make samples").click()
+    _, labelled = visit.download("Download", page.get_by_role("row", name="Samples as npz"))
+    assert sorted(np.load(io.BytesIO(labelled))["labels"]) == [0, 0, 1, 1]
+    assert service.items("/v1/jobs", parent="model:back")[0]["spec"]["drop_copies"]
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+    visit.button("Fine-tune").click()
+    page.get_by_label("Dataset").select_option("pets")
+    page.get_by_label("Steps").fill("1")
+    page.get_by_label("Score").select_option("none")
+    visit.button("Start training").click()
+    expect(visit.card("Kept from its parent")).to_contain_text("Generator100%DiscriminatorFresh")
+    expect(visit.link("model:back")).to_have_attribute("href", "#/models/back")
+
+
+def test_a_dataset_is_checked_for_copies_of_another(visit):
+    page = visit.open("datasets/pets")
+    page.get_by_text("Score it against another dataset").click()
+    page.get_by_label("Against").select_option("pets")
+    page.get_by_label("Measure").select_option("copies")
+    visit.button("Score it").click()
+    expect(visit.card("Copies")).to_contain_text("100%")
+    expect(visit.card("Progress")).not_to_contain_text("copies")
+
+
 def test_a_model_outlasts_further_training_that_is_cancelled(service, visit):
     id = service.submit(SMALL)
     score = service.wait(id)["result"]["scores"]["fd_classifier"]
@@ -328,6 +407,7 @@ def test_a_collapse_is_marked_and_a_score_says_what_it_is_from(service, visit, s
             row.warnings = [collapse] if row.id == id else []
             # As the first release stored it.
             row.result = merge(row.result, {"score_report": {"reference": None}})
+            row.result |= {"collapsed": row.id == id}
     sha256 = service.call("GET", "/v1/datasets/pets")["sha256"]
     page = visit.open(f"jobs/{id}")
     expect(page.locator(".notice.error")).to_have_text(collapse)
@@ -476,6 +556,7 @@ def test_every_view_fits_a_phone_and_follows_dark_mode(visit, study):
         "new/jobs": "select",
         "datasets": ".tile img",
         "datasets/pets": ".chip",
+        "models": "[type=file]",
         "studies": "td.name",
         f"studies/{study['id']}": "canvas",
         "new/studies": "textarea",

@@ -119,7 +119,7 @@ export function upload(path, blob, onProgress, signal) {
     request.open("POST", `v1/${path}`);
     request.setRequestHeader("Authorization", `Bearer ${key()}`);
     request.setRequestHeader("Content-Type", "application/octet-stream");
-    request.upload.onprogress = (event) => onProgress(event.loaded);
+    request.upload.onprogress = (event) => onProgress?.(event.loaded);
     request.onload = () =>
       request.status < 300
         ? resolve(JSON.parse(request.responseText))
@@ -129,7 +129,16 @@ export function upload(path, blob, onProgress, signal) {
         new Problem(0, { detail: "The upload broke off: the service is away, or a file changed." }),
       );
     request.onabort = () => reject(new Problem(0, { detail: "The upload was stopped." }));
-    signal.onabort = () => request.abort();
+    signal?.addEventListener("abort", () => request.abort());
     request.send(blob);
   });
+}
+
+/** A browser hears a refusal only once it has sent everything, so it first asks with no body. */
+export async function checkUpload(path) {
+  try {
+    await upload(path, new Blob());
+  } catch (problem) {
+    if (problem.errors?.[0]?.field !== "body") throw problem;
+  }
 }

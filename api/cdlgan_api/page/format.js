@@ -8,6 +8,7 @@ const formatter = (options) => {
 
 export const count = formatter({ maximumFractionDigits: 0 });
 export const compact = formatter({ notation: "compact", maximumSignificantDigits: 4 });
+export const percent = formatter({ style: "percent", maximumFractionDigits: 1 });
 export const counted = (number, one, many = `${one}s`) =>
   `${count(number)} ${number === 1 ? one : many}`;
 
@@ -46,6 +47,8 @@ export function jobTitle({ name, title, kind, spec }) {
   if (name) return name;
   if (kind === "train") return `${spec.dataset} · ${spec.method}`;
   if (kind === "import") return `Import of ${spec.name}`;
+  if (kind === "keep") return `Keeping of the model ${spec.name}`;
+  if (kind === "project") return "Projection of a picture";
   if (kind === "evaluate") return `Scores against ${spec.reference}`;
   return spec.format ? `${kind === "sample" ? "Samples" : "Export"} as ${spec.format}` : title;
 }

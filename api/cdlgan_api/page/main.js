@@ -12,6 +12,8 @@ import { dataset } from "./views/dataset.js";
 import { datasets } from "./views/datasets.js";
 import { job } from "./views/job.js";
 import { jobs } from "./views/jobs.js";
+import { model } from "./views/model.js";
+import { models } from "./views/models.js";
 import { signIn } from "./views/sign-in.js";
 import { newStudy, studies } from "./views/studies.js";
 import { study } from "./views/study.js";
@@ -26,6 +28,8 @@ const VIEWS = {
   "new/jobs": train,
   datasets,
   "datasets/*": dataset,
+  models,
+  "models/*": model,
   studies,
   "studies/*": study,
   "new/studies": newStudy,
@@ -33,7 +37,7 @@ const VIEWS = {
   workers,
   usage,
 };
-const SECTIONS = ["Jobs", "Datasets", "Studies", "Compare", "Workers", "Usage"];
+const SECTIONS = ["Jobs", "Datasets", "Models", "Studies", "Compare", "Workers", "Usage"];
 const ADDRESS = /^#\/([a-z]+)(?:\/(\w[\w.-]*))?(?:\?(.*))?$/;
 
 const main = document.querySelector("main");

@@ -76,6 +76,17 @@ export async function perform(button, run, onProblem) {
   }
 }
 
+/** Closing the tab would break `work` off, so while it lasts the browser asks first. */
+export async function keepingTheTab(work) {
+  const object = (event) => event.preventDefault();
+  addEventListener("beforeunload", object);
+  try {
+    return await work();
+  } finally {
+    removeEventListener("beforeunload", object);
+  }
+}
+
 export function action(text, run, attributes = {}) {
   const onclick = ({ currentTarget }) => perform(currentTarget, run);
   return h("button", { type: "button", onclick, ...attributes }, text);

@@ -4,15 +4,22 @@ import { get } from "../api.js";
 
 const POINTS = 300;
 
+// The share of copies comes among the scores, and says nothing of quality.
+export const COPIES = "copies";
+/** As `[name, value]`, with the main one first. */
+export const qualityScores = (scores) =>
+  Object.entries(scores ?? {}).filter(([name]) => name !== COPIES);
+
 /** `{points, losses, scores, report}`: the metrics, their names by kind, and a score report. */
 export async function fetchCurves(id, earlier) {
   const { items: points } = await get(`jobs/${id}/metrics`, { points: POINTS });
   const names = new Set(points.flatMap(({ values }) => Object.keys(values)));
+  names.delete(COPIES);
   // Only a scored step has the training time.
   const report = names.delete("train_seconds")
     ? (earlier?.report ?? (await firstReport(id)))
     : null;
-  const scores = Object.keys(report?.scores ?? {});
+  const scores = qualityScores(report?.scores).map(([name]) => name);
   const isTotal = (name) => Number(name.endsWith("_loss"));
   const losses = [...names]
     .filter((name) => !scores.includes(name))

@@ -19,6 +19,16 @@ export const amount = (name, unit, attributes) =>
   text(name, { inputmode: "decimal", "data-holds": unit, ...attributes });
 export const words = (name, attributes) => text(name, { "data-holds": "words", ...attributes });
 export const checkbox = (name) => h("input", { name, type: "checkbox" });
+export const file = (name, accept) => h("input", { name, accept, type: "file" });
+
+/** An error to show beside the control `field`. */
+export const problemWith = (field, message) =>
+  new Problem(422, { detail: message, errors: [{ field, message }] });
+
+export function chosenFile({ name, files }) {
+  if (!files[0]) throw problemWith(name, "Choose a file.");
+  return files[0];
+}
 
 /** A choice is a value, or `[value, text]`. */
 export function options(choices) {
@@ -43,6 +53,14 @@ export function offer(select, choices, value = select.value) {
 }
 
 export const select = (name, choices, value) => offer(h("select", { name }), choices, value);
+
+/** The names in a field's schema, with the package of each plug-in. */
+export function choices(name, schema, ...more) {
+  const plugins = new Map(Object.entries(schema["x-plugins"] ?? {}));
+  const labelled = (each) => (plugins.has(each) ? [each, `${each} (${plugins.get(each)})`] : each);
+  const names = schema.enum ?? schema.examples;
+  return select(name, [["", "Default"], ...names.map(labelled), ...more]);
+}
 
 export function field(label, control, help) {
   const id = (control.id ||= `field-${++fieldCount}`);

@@ -2,14 +2,14 @@
 
 import { h } from "../dom.js";
 import { bytes, chosenFields, count, figure, jobTitle } from "../format.js";
-import { referenceOf } from "./curves.js";
+import { qualityScores, referenceOf } from "./curves.js";
 import { picture } from "./picture.js";
 import { badge, bar, jobLink, time } from "./widgets.js";
 
 export const UNFINISHED = ["queued", "running", "paused"];
 
-export const isCollapse = (warning) => warning.startsWith("The samples have collapsed");
-export const hasCollapsed = ({ warnings }) => warnings.some(isCollapse);
+/** Of a job, or a study's run. */
+export const hasCollapsed = (job) => (job.result ?? job).collapsed;
 
 export function jobBadge(job) {
   const { status, pause_requested } = job;
@@ -35,7 +35,7 @@ export const scoredBy = (report, spec) => [
 ];
 
 export function scoreCell(scores, report, spec) {
-  const [name, value] = Object.entries(scores ?? {})[0] ?? [];
+  const [name, value] = qualityScores(scores)[0] ?? [];
   return name && [figure(value), h("small", name), report && scoredBy(report, spec)];
 }
 

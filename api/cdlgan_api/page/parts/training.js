@@ -44,7 +44,7 @@ export function training(id, signal) {
       lossChart.show(losses.map((name, index) => line(name, index + 1, !name.endsWith("_loss"))));
     redraw(
       scoreNote,
-      report ? h("p.help", describeBasis(report, job.spec)) : empty(whyNoScore(job)),
+      scores.length ? h("p.help", describeBasis(report, job.spec)) : empty(whyNoScore(job)),
     );
     redraw(lossNote, !losses.length && empty("No losses yet."));
   }
@@ -71,6 +71,8 @@ export function training(id, signal) {
 
 function whyNoScore({ spec: { evaluation, steps }, finished_at }) {
   if (!evaluation) return "Scoring is off for this job.";
+  if (evaluation.metrics.every((name) => name === "copies"))
+    return "This job is only checked for copies.";
   if (finished_at) return "This job was never scored.";
   if (!evaluation.every) return "No score yet.";
   return `The first score is due at step ${count(Math.min(evaluation.every, steps ?? Infinity))}.`;

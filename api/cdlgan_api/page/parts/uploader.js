@@ -1,11 +1,11 @@
 // The form that takes a dropped or chosen file or folder. It outlives its view, as its upload does.
 
 import { go } from "../address.js";
-import { get, unlessMissing, upload, withQuery } from "../api.js";
+import { checkUpload, get, unlessMissing, upload, withQuery } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { bytes, counted } from "../format.js";
 import { onSignOut } from "../key.js";
-import { toast } from "./actions.js";
+import { keepingTheTab, toast } from "./actions.js";
 import { checkbox, field, form, number, select, showErrors, signedNumber, text } from "./forms.js";
 import { dropped, picked } from "./sources.js";
 import { bar } from "./widgets.js";
@@ -130,7 +130,7 @@ function choose(given) {
 
 async function send(values, { ask }) {
   const [path, sending] = [withQuery("datasets", values), source];
-  await check(path);
+  await checkUpload(path);
   const namesake = await get(`datasets/${values.name}`).catch(unlessMissing);
   const question = [
     `${namesake?.name} is a built-in dataset. With that name, these pictures replace it for everyone.`,
@@ -151,7 +151,7 @@ async function send(values, { ask }) {
   onProgress(0);
   let dataset;
   try {
-    dataset = await upload(path, body, onProgress, stopping.signal);
+    dataset = await keepingTheTab(() => upload(path, body, onProgress, stopping.signal));
   } finally {
     stopping = null;
     redraw(progress);
@@ -161,18 +161,8 @@ async function send(values, { ask }) {
   else toast(`${dataset.name} is uploaded, and is being imported.`);
 }
 
-/** A browser hears a refusal only once it has sent everything, so it first asks with no body. */
-async function check(path) {
-  try {
-    await upload(path, new Blob(), () => {}, new AbortController().signal);
-  } catch (problem) {
-    if (problem.errors?.[0]?.field !== "body") throw problem;
-  }
-}
-
 onSignOut(() => {
   stopping?.abort();
   choose(null);
 });
-addEventListener("beforeunload", (event) => stopping && event.preventDefault());
 choose(null);

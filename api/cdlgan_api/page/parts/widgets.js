@@ -2,12 +2,17 @@
 
 import { addressWith, settings } from "../address.js";
 import { h, redraw } from "../dom.js";
-import { ago } from "../format.js";
+import { ago, count } from "../format.js";
 
 export const badge = (status, text = status) => h(`span.badge.${status}`, text);
 export const notice = (tone, ...text) => h(`p.notice.${tone}`, ...text);
 export const empty = (...text) => h("p.empty", ...text);
 export const jobLink = (id, text = id) => h("a", { href: `#/jobs/${id}` }, text);
+/** To what a spec's `job` or `fine_tune` names. */
+export const parentLink = (id) =>
+  id.startsWith("model:")
+    ? h("a", { href: `#/${id.replace(":", "s/")}` }, id)
+    : jobLink(id, "Training job");
 export const time = (at) => at && h("time", { title: new Date(at).toLocaleString() }, ago(at));
 export const card = (title, ...content) =>
   h("section.card", { "aria-label": title }, h("h2", title), ...content);
@@ -54,6 +59,19 @@ export function facts(pairs) {
   return h(
     "dl.facts",
     known.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
+}
+
+const MOST_CHIPS = 200;
+
+/** Classes, each with its figure in `counts` if there are any. */
+export function chips(names, counts) {
+  const unlisted = names.length - MOST_CHIPS;
+  const chip = (name, label) => h("span.chip", name, counts && [" ", h("b", count(counts[label]))]);
+  return h(
+    "div.chips",
+    names.slice(0, MOST_CHIPS).map(chip),
+    unlisted > 0 && `and ${count(unlisted)} more`,
   );
 }
 

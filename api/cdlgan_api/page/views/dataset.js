@@ -1,19 +1,23 @@
 // One dataset: what the model will see, and what was left out.
 
-import { get } from "../api.js";
+import { get, post } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { bytes, count, counted } from "../format.js";
 import { deleteAction } from "../parts/actions.js";
 import { download, downloadPath } from "../parts/downloads.js";
 import { someOf } from "../parts/job-table.js";
 import { picture } from "../parts/picture.js";
+import { scoring } from "../parts/scoring.js";
 import * as ui from "../parts/widgets.js";
-
-const MOST_CLASSES = 200;
 
 export function dataset(page) {
   const top = ui.heading(page.id);
   const body = h("div.stack");
+  const score = async (request, { go }) =>
+    go(`/jobs/${(await post("jobs", { ...request, dataset: page.id })).id}`);
+  const scores = scoring(page, "Score it against another dataset", "Choose one", score);
+  scores.classList.add("card");
+  scores.hidden = true;
 
   page.watch(async () => {
     let dataset;
@@ -23,11 +27,13 @@ export function dataset(page) {
       if (problem.status !== 404) throw problem;
       // After a failed import, this gives the cause.
       if (page.signal.aborted) return;
+      scores.hidden = true;
       top.show(page.id, null, h("a.button", { href: "#/datasets" }, "Add a dataset"));
       return redraw(body, ui.notice("error", problem.message));
     }
     const job = dataset.status === "importing" && (await get(`jobs/${dataset.job}`));
     if (page.signal.aborted) return;
+    scores.hidden = !page.mayWrite;
     top.show(dataset.name, origin(dataset), buttons(dataset, page));
     redraw(
       body,
@@ -39,7 +45,7 @@ export function dataset(page) {
     );
   }, 2);
 
-  return h("div.view", top.node, body);
+  return h("div.view", top.node, body, scores);
 }
 
 function origin({ name, status, owner, created_at, job }) {
@@ -95,9 +101,6 @@ function contents({
   stored_bytes,
 }) {
   const preview = `datasets/${name}/preview.png`;
-  const unlisted = classes.length - MOST_CLASSES;
-  const chip = (name, label) =>
-    h("span.chip", name, class_counts && [" ", h("b", count(class_counts[label]))]);
   return h(
     "div.columns",
     ui.card(
@@ -118,11 +121,7 @@ function contents({
           ["Duplicates", duplicates == null ? null : count(duplicates)],
           ["Blank", blank == null ? null : count(blank)],
         ]),
-        h(
-          "div.chips",
-          classes.slice(0, MOST_CLASSES).map(chip),
-          unlisted > 0 && `and ${count(unlisted)} more`,
-        ),
+        ui.chips(classes, class_counts),
         h("p.help.id", `SHA-256 ${sha256}`),
       ),
       notes.length > 0 &&

@@ -5,10 +5,11 @@ import { h, redraw } from "../dom.js";
 import { bytes, chosenFields, count, duration, figure, jobTitle } from "../format.js";
 import { action, deleteAction, finalAction } from "../parts/actions.js";
 import { chosen } from "../parts/chosen.js";
-import { describeBasis } from "../parts/curves.js";
+import { describeBasis, qualityScores } from "../parts/curves.js";
 import { artifactPath, download, downloadAll, downloadPath } from "../parts/downloads.js";
+import { findings } from "../parts/findings.js";
 import {
-  isCollapse,
+  hasCollapsed,
   jobBadge,
   scoreCell,
   tagLinks,
@@ -27,16 +28,19 @@ export function job(page) {
   const top = ui.heading(id);
   const [state, samples, files, spec] = [h("div.stack"), h("div"), h("div.stack"), h("pre")];
   const [lines, specTitle] = [log(id), h("summary")];
+  const found = h("div.stack");
   const stages = h("div", { hidden: true });
   const labelling = labels(id, () => refresh());
   const node = h("div.view", top.node, state, stages);
   let [job, run, uses, seen, best] = [];
 
   function layOut() {
-    if (job.kind === "train") [run, uses] = [training(id, page.signal), modelUses(page, refresh)];
+    if (job.kind === "train")
+      [run, uses] = [training(id, page.signal), modelUses(page, id, refresh)];
     const filesCard = ui.card("Files", files);
     node.append(
       run?.node ?? samples,
+      found,
       uses ? h("div.columns", uses.node, filesCard) : filesCard,
       labelling.node,
       lines.node,
@@ -71,15 +75,24 @@ export function job(page) {
     stages.hidden = !stages.firstChild;
     redraw(
       samples,
-      artifacts.filter(({ name }) => /^samples\.(png|gif|webp)$/.test(name)).map(shown),
+      artifacts
+        .filter(({ name }) => /^(samples|projection)\.(png|gif|webp)$/.test(name))
+        .map(shown),
     );
-    uses?.show(current, artifacts);
+    redraw(found, findings(current.result, id, artifacts));
+    uses?.showJob(current, artifacts);
     await run?.refresh(current, artifacts);
     seen = moment;
   }, 2);
 
-  const shown = ({ name, sha256 }) =>
-    ui.card("Samples", h("div.frame.alone", picture(artifactPath(id, name), sha256, "Samples")));
+  function shown({ name, sha256 }) {
+    const [title, frame] =
+      job.kind === "project" ? ["The picture and its likeness", ".pair"] : ["Samples", ""];
+    return ui.card(
+      title,
+      h(`div.frame.alone${frame}`, picture(artifactPath(id, name), sha256, title)),
+    );
+  }
   return node;
 }
 
@@ -90,8 +103,10 @@ function origin(job) {
     jobBadge(job),
     h("span.id", job.id),
     h("span", `by ${job.owner}, `, ui.time(job.created_at)),
-    dataset && h("a", { href: `#/datasets/${dataset}` }, "Dataset"),
-    parent && ui.jobLink(parent, "Training job"),
+    // A projected picture is a dataset only until its job is over.
+    dataset && job.kind !== "project" && h("a", { href: `#/datasets/${dataset}` }, "Dataset"),
+    job.kind === "keep" && h("a", { href: `#/models/${job.spec.name}` }, "Model"),
+    parent && ui.parentLink(parent),
     job.study && h("a", { href: `#/studies/${job.study}` }, "Study"),
     tagLinks(job),
     chosenFields(job).length > 0 && h("small", chosenFields(job).join(", ")),
@@ -124,17 +139,22 @@ function buttons(job, page, refresh) {
       page.mayWrite &&
       h("a.button.primary", { href: `#/new/jobs?like=${id}&rates=lower` }, "Copy with lower rates"),
     kind === "train" && h("a.button", { href: chosen.with(id) }, "Compare"),
-    kind !== "import" && page.mayWrite && h("a.button", { href: `#/new/jobs?like=${id}` }, "Copy"),
+    !["import", "keep", "project"].includes(kind) &&
+      page.mayWrite &&
+      h("a.button", { href: `#/new/jobs?like=${id}` }, "Copy"),
     page.mayChange(job) && controls,
   ];
 }
 
-function remarks({ error, waiting, warnings, notes }) {
+function remarks(job) {
+  const { error, waiting, warnings, notes } = job;
+  const tone = (warning) =>
+    hasCollapsed(job) && warning.includes("collapsed") ? "error" : "warning";
   return [
     error && ui.notice("error", h("strong", "It failed. "), error),
     waiting && ui.notice("plain", waiting),
     notes && ui.notice("plain", h("strong", "Notes. "), notes),
-    warnings.map((warning) => ui.notice(isCollapse(warning) ? "error" : "warning", warning)),
+    warnings.map((warning) => ui.notice(tone(warning), warning)),
   ];
 }
 
@@ -160,6 +180,8 @@ function progress({ kind, status, progress, result, attempt, spec, place, stored
           `${activity.activity} ${count((100 * activity.done) / (activity.total || 1))}%`,
       ],
       ...scoreFacts(result, best),
+      ["Likeness", result?.psnr != null && `${figure(result.psnr, 3)} dB`],
+      ["Class", result?.class_name],
       ["Training time", result?.train_seconds && duration(result.train_seconds)],
       ["Device", result?.device],
       ["Stored", stored_bytes > 0 && bytes(stored_bytes)],
@@ -173,7 +195,7 @@ function progress({ kind, status, progress, result, attempt, spec, place, stored
 /** Each score stands with the step that it is from. `best` is the metrics of the best step. */
 function scoreFacts(result, best) {
   const at = (value, step) => [figure(value), step && h("small", ` at step ${count(step)}`)];
-  const scores = Object.entries(result?.scores ?? {});
+  const scores = qualityScores(result?.scores);
   const [first] = scores[0] ?? [];
   const wasBetter = best && best.step === result?.best_step && best.step !== result.step;
   return [

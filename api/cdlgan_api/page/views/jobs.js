@@ -11,13 +11,14 @@ import { JOB_COLUMNS, someOf, UNFINISHED } from "../parts/job-table.js";
 import { empty, heading, notice, pager, table } from "../parts/widgets.js";
 
 const STATUSES = ["queued", "running", "paused", "succeeded", "failed", "cancelled"];
-const KINDS = ["train", "sample", "evaluate", "export", "project", "import"];
+const KINDS = ["train", "sample", "evaluate", "export", "project", "import", "keep"];
 const COLUMNS = [choiceColumn(({ kind }) => kind === "train"), ...Object.values(JOB_COLUMNS)];
 
 const SORTS = [
   ["", "Newest"],
   ["oldest", "Oldest"],
   ["score", "Best score"],
+  ["longest", "Longest running"],
 ];
 const MOST_AT_ONCE = 1000;
 

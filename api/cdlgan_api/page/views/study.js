@@ -3,19 +3,13 @@
 import { settings, toggleSetting } from "../address.js";
 import { get, post } from "../api.js";
 import { h, redraw } from "../dom.js";
-import { count, counted, duration, figure } from "../format.js";
+import { count, counted, duration, figure, percent } from "../format.js";
 import { deleteAction, finalAction } from "../parts/actions.js";
 import { chosen } from "../parts/chosen.js";
 import { cellsOf, comparison, FIRST_CELLS } from "../parts/comparison.js";
+import { COPIES } from "../parts/curves.js";
 import { download, downloadPath } from "../parts/downloads.js";
-import {
-  hasCollapsed,
-  jobBadge,
-  progressCell,
-  scoreCell,
-  scoredBy,
-  UNFINISHED,
-} from "../parts/job-table.js";
+import { jobBadge, progressCell, scoreCell, scoredBy, UNFINISHED } from "../parts/job-table.js";
 import * as ui from "../parts/widgets.js";
 import { runsOver } from "./studies.js";
 
@@ -106,12 +100,11 @@ function buttons(study, page, refresh) {
   ];
 }
 
-function resultColumns({ table: { columns }, jobs }) {
-  const runsOf = Map.groupBy(jobs, ({ cell }) => cell);
-  const cell = ({ name }) => {
-    const collapsed = runsOf.get(name).filter(hasCollapsed).length;
-    return [name, collapsed > 0 && h("small.error", `${count(collapsed)} collapsed`)];
-  };
+function resultColumns({ table: { columns } }) {
+  const cell = ({ name, collapsed }) => [
+    name,
+    collapsed > 0 && h("small.error", `${count(collapsed)} collapsed`),
+  ];
   const spread = ({ mean, std }) => [
     figure(mean),
     std != null && h("span.help", ` ± ${figure(std, 2)}`),
@@ -123,11 +116,11 @@ function resultColumns({ table: { columns }, jobs }) {
       .join(", ");
   return [
     ["Cell", cell, "name"],
-    ...columns.map(({ name, scored_with }) => [
+    ...columns.map(({ name, score, scored_with }) => [
       name,
       ({ scores: { [name]: own } }) => [
-        spread(own),
-        own.n > 0 && scored_with && scoredBy(scored_with),
+        score === COPIES ? percent(own.mean) : spread(own),
+        own.n > 0 && score !== COPIES && scored_with && scoredBy(scored_with),
         own.n > 0 && h("small", counted(own.n, "seed")),
       ],
       "number",

@@ -8,7 +8,7 @@ import { setDraft, withDraft } from "../parts/drafts.js";
 import * as forms from "../parts/forms.js";
 import { heading, notice } from "../parts/widgets.js";
 
-const { field, number, select } = forms;
+const { choices, field, number, select } = forms;
 const NO_SCORE = "none";
 const RATE_DIVISOR = 4;
 
@@ -40,23 +40,26 @@ export function train({ query, watch }) {
     if (query.has("like")) return copy(query.get("like"), query.has("rates"));
     if (query.has("as")) return edit("spec", { kind: "train", dataset: "digits" });
     const [datasets, { components }] = await Promise.all([getAll("datasets"), getDescription()]);
-    short = shortForm(datasets, query.get("dataset"), components.schemas);
+    short = shortForm(datasets, query.get("dataset"), parentIn(query), components.schemas);
     holder.append(short.node);
   }, 2);
 
-  return h("div.view.medium", heading("Train a model").node, holder);
+  const title = query.has("fine_tune") ? `Fine-tune ${query.get("fine_tune")}` : "Train a model";
+  return h("div.view.medium", heading(title).node, holder);
 }
 
-/** The names in a field's schema, with the package of each plug-in. */
-function choices(name, schema, ...more) {
-  const plugins = new Map(Object.entries(schema["x-plugins"] ?? {}));
-  const labelled = (each) => (plugins.has(each) ? [each, `${each} (${plugins.get(each)})`] : each);
-  const names = schema.enum ?? schema.examples;
-  return select(name, [["", "Default"], ...names.map(labelled), ...more]);
+/** The fields that name a model to start from, if the address has one. */
+function parentIn(query) {
+  if (!query.has("fine_tune")) return {};
+  const checkpoint = query.get("checkpoint") ?? undefined;
+  return {
+    fine_tune: query.get("fine_tune"),
+    fine_tune_checkpoint: Number(checkpoint) || checkpoint,
+  };
 }
 
-function requestOf(values) {
-  const request = { kind: "train", ...values };
+function requestOf(values, parent) {
+  const request = { kind: "train", ...parent, ...values };
   return values.evaluation?.extractor === NO_SCORE ? { ...request, evaluation: null } : request;
 }
 
@@ -67,16 +70,19 @@ function describeDataset({ status, images, resolution, classes }) {
   return `${counted(images, "image")} at ${resolution} px, ${counted(classes.length, "class", "classes")}.`;
 }
 
-function describeSpec({ method, model, steps, max_seconds, evaluation }) {
+function describeSpec({ method, model, steps, max_seconds, evaluation, fine_tune }) {
   const width = model.width ? ` of width ${model.width}` : "";
   const limits = [steps && counted(steps, "step"), max_seconds && duration(max_seconds)];
   const scoring = evaluation
     ? `scored by ${evaluation.extractor} on ${counted(evaluation.samples, "sample")}`
     : "not scored";
-  return `This trains ${method}, ${model.backbone}${width}, for ${limits.filter(Boolean).join(" or ")}, ${scoring}.`;
+  const start = fine_tune
+    ? ` It starts from the layers of ${fine_tune} that fit, and ${model.conditional ? "learns each class" : "ignores classes"}.`
+    : "";
+  return `This trains ${method}, ${model.backbone}${width}, for ${limits.filter(Boolean).join(" or ")}, ${scoring}.${start}`;
 }
 
-function shortForm(datasets, wanted, schemas) {
+function shortForm(datasets, wanted, parent, schemas) {
   const [spec, model, resources, evaluation] = [
     "TrainSpec",
     "ModelSpec",
@@ -95,7 +101,7 @@ function shortForm(datasets, wanted, schemas) {
 
   /** What is left empty shows the value that the service would give it. */
   async function showDryRun() {
-    const ask = async () => dryRun(requestOf(forms.valuesOf(node)));
+    const ask = async () => dryRun(requestOf(forms.valuesOf(node), parent));
     const asked = (latest = ask());
     const answer = await asked.catch((problem) => ({ problem }));
     if (asked !== latest) return;
@@ -127,7 +133,7 @@ function shortForm(datasets, wanted, schemas) {
 
   const node = forms.form(
     "Start training",
-    (values, turn) => start(requestOf(values), turn),
+    (values, turn) => start(requestOf(values, parent), turn),
     h(
       "div.fields.pairs",
       field("Dataset", dataset, about),
@@ -165,14 +171,14 @@ function shortForm(datasets, wanted, schemas) {
   );
   function onclick() {
     try {
-      setDraft("spec", { textarea: written(requestOf(forms.valuesOf(node))) });
+      setDraft("spec", { textarea: written(requestOf(forms.valuesOf(node), parent)) });
       go("/new/jobs?as=spec");
     } catch (problem) {
       forms.showErrors(node, problem);
     }
   }
   node.querySelector(".actions").append(h("button", { type: "button", onclick }, "Edit as a spec"));
-  withDraft("train", node);
+  withDraft(parent.fine_tune ?? "train", node);
   // A link that names a dataset outranks the draft.
   if (wanted) forms.choose(dataset, wanted);
   node.oninput = () => {

@@ -24,6 +24,7 @@ const COLUMNS = [
   ["Devices now", (use) => capped(use.devices, use.max_devices, count), "number"],
   ["Jobs", (use) => bytes(use.job_bytes), "number"],
   ["Datasets", (use) => bytes(use.dataset_bytes), "number"],
+  ["Models", (use) => bytes(use.model_bytes), "number"],
   ["Stored", (use) => capped(use.stored_bytes, use.max_bytes, bytes), "number"],
   ["Highest priority", (use) => use.max_priority ?? "any", "number"],
 ];
