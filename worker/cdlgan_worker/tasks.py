@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -181,8 +180,6 @@ def _process_group(plan: Plan) -> Iterator[None]:
         init_method="env://" if under_torchrun else f"file://{plan.folder / 'rendezvous'}",
         rank=int(os.environ["RANK"]),
         world_size=plan.ranks,
-        # The worker, which sees progress, decides when a job has hung.
-        timeout=timedelta(days=1),
     )
     yield
     # No rank leaves while another may still need it.
