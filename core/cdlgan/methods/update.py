@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -67,11 +67,15 @@ class Update:
         self.labels = labels
         """In a conditional run, one tensor: the classes of both the reals and the fakes."""
         self._augmentations = 0
+        self._latents: Tensor | None = None
 
-    @cached_property
+    @property
     def latents(self) -> Tensor:
-        drawn, anchored = self.draw_latents("latents"), self._context.anchored
-        return anchored(self, drawn) if anchored else drawn
+        """Made when first needed, since anchors cost a pass of the reals that may be shared."""
+        if self._latents is None:
+            drawn, anchored = self.draw_latents("latents"), self._context.anchored
+            self._latents = anchored(self, drawn) if anchored else drawn
+        return self._latents
 
     def draw(self, purpose: str, *shape: int, fill: Fill = normal) -> Tensor:
         """Fresh at every update, and the same on every rank. Do not change it in place."""
@@ -111,7 +115,7 @@ class Update:
 
     def share_fakes(self, of_g: "Update") -> None:
         """D's update takes the fakes of G's, and both take the reals as either has seen them."""
-        self.latents, self.fake = of_g.latents, of_g.fake.detach()
+        self._latents, self.fake = of_g.latents, of_g.fake.detach()
         self.extra_fakes = {name: fake.detach() for name, fake in of_g.extra_fakes.items()}
         self.fake_inputs = [[part.detach() for part in seen] for seen in of_g.fake_inputs]
         self._real_input = of_g._real_input = of_g._real_input or self.real_input()

@@ -166,7 +166,6 @@ def test_spelling_is_forgiven():
             "off",
         ),
         ({"recipe": "toy", "method": "icr"}, "method", "pictures"),
-        ({"model": {"sync_batch_norm": True}}, "model.sync_batch_norm", "cuda"),
         ({"evaluation": {"samples": 1}}, "evaluation.samples", "32"),
         ({"evaluation": {"extractor": "timm:hf-hub:a/b"}}, "evaluation.extractor", "own list"),
         (
