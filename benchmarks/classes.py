@@ -12,6 +12,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import cdlgan
+from cdlgan.formats.dataset import Dataset
 
 PASSES, BATCH, PER_CLASS = 3, 128, 200
 
@@ -20,7 +21,7 @@ def as_inputs(pixels: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(pixels).permute(0, 3, 1, 2) / 127.5 - 1
 
 
-def trained(data: cdlgan.Dataset) -> nn.Module:
+def trained(data: Dataset) -> nn.Module:
     torch.manual_seed(0)
     layers = []
     for pair in pairwise([data.info.channels, 24, 64, 128]):

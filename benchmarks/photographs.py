@@ -18,6 +18,7 @@ import torch
 from torch.nn import functional as F
 
 import cdlgan
+from cdlgan.formats.dataset import Dataset
 
 SIDE, SAMPLES, REALS = 98, 600, 1360
 HERE = Path(__file__).parents[1]
@@ -40,7 +41,7 @@ class Judge:
         self.reals = self.features(reals)
 
     @classmethod
-    def of(cls, data: cdlgan.Dataset) -> "Judge":
+    def of(cls, data: Dataset) -> "Judge":
         return cls(data.take(np.random.default_rng(0).permutation(len(data))[:REALS]))
 
     @torch.no_grad()

@@ -27,7 +27,10 @@ def fail():
     raise ZeroDivisionError
 
 
-def test_a_stop_a_failure_and_an_interrupt_all_resume_to_the_same_weights(tmp_path):
+def test_a_stop_a_failure_and_an_interrupt_all_resume_to_the_same_weights(tmp_path, request):
+    # A shell's background jobs start with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     # A true value that is not True stops nothing.
     whole = train(noise(), folder=tmp_path / "whole", on_event=lambda event: 1, **SHORT)
     stopped = train(noise(), folder=tmp_path / "stopped", on_event=is_step_four, **SHORT)
