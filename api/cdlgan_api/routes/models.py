@@ -59,7 +59,7 @@ def _shown(row: Model) -> schemas.Model:
 @router.post(
     "",
     status_code=201,
-    openapi_extra=file_body("An export's `generator.safetensors`, or a zip that holds it."),
+    openapi_extra=file_body("An export's `generator.safetensors`, or a zip or tar that holds it."),
 )
 async def add_model(
     caller: Writer,

@@ -32,9 +32,7 @@ def add(
     name: Name,
     source: Annotated[
         str,
-        Argument(
-            metavar="PATH_OR_JOB", help="An export's folder, zip or safetensors file, or a job."
-        ),
+        Argument(metavar="PATH_OR_JOB", help="An export's folder, archive or generator, or a job."),
     ],
     checkpoint: Checkpoint = None,
     as_json: Json = False,

@@ -4,9 +4,13 @@
 """
 
 import shutil
+import tarfile
 import zipfile
 import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
+from typing import IO, TypeVar
 
 import numpy as np
 from safetensors import safe_open
@@ -17,30 +21,54 @@ from cdlgan.formats.checkpoint import MODEL_FILE, Header, arrays_sha256, read_he
 MAX_MODEL_BYTES = 2**30
 MAX_HEADER_BYTES = 2**23
 _DTYPES = ("F32", "I64")
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError, ValueError)
+T = TypeVar("T")
 
 
 def unpacked(path: Path, to: Path) -> Path:
-    """`path` itself or, if that is a zip of an export, its generator, which is written `to`."""
-    with path.open("rb") as start:
-        if start.read(4) != b"PK\3\4":
-            return path
+    """`path` itself or, from a zip or tar of an export, its generator, which is written `to`."""
+    with path.open("rb") as file:
+        start = file.read(262)
+    if not (start.startswith(b"PK\3\4") or start.endswith(b"ustar")):
+        return path
     try:
-        with zipfile.ZipFile(path) as archive:
-            found = [e for e in archive.infolist() if PurePosixPath(e.filename).name == MODEL_FILE]
-            if len(found) != 1:
-                raise CheckpointError(
-                    f"The zip holds {len(found)} files named {MODEL_FILE}. "
-                    "Give one export, in the format safetensors."
-                )
-            # zipfile gives no more than an entry declares, but bounds its memory only for these.
-            if found[0].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                raise CheckpointError(f"The zip is not deflated. Give its {MODEL_FILE} itself.")
-            _check_size(found[0].file_size)
-            with archive.open(found[0]) as packed, to.open("wb") as file:
-                shutil.copyfileobj(packed, file)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
-        raise CheckpointError(f"The zip cannot be read: {error!a:.200}") from None
+        opened = _in_zip if start.startswith(b"PK\3\4") else _in_tar
+        with opened(path) as packed, to.open("wb") as file:
+            shutil.copyfileobj(packed, file)
+    except _DAMAGE as error:
+        raise CheckpointError(f"The archive cannot be read: {error!a:.200}") from None
     return to
+
+
+@contextmanager
+def _in_zip(path: Path) -> Iterator[IO[bytes]]:
+    with zipfile.ZipFile(path) as archive:
+        entry = _generator((each.filename, each) for each in archive.infolist())
+        # zipfile gives no more than an entry declares, but bounds its memory only for these.
+        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise CheckpointError(f"The zip is not deflated. Give its {MODEL_FILE} itself.")
+        _check_size(entry.file_size)
+        yield archive.open(entry)
+
+
+@contextmanager
+def _in_tar(path: Path) -> Iterator[IO[bytes]]:
+    with tarfile.open(path, "r:") as archive:
+        entry = _generator((each.name, each) for each in archive if each.isfile())
+        _check_size(entry.size)
+        packed = archive.extractfile(entry)
+        assert packed
+        yield packed
+
+
+def _generator(entries: Iterable[tuple[str, T]]) -> T:
+    found = [entry for name, entry in entries if PurePosixPath(name).name == MODEL_FILE]
+    if len(found) != 1:
+        raise CheckpointError(
+            f"The archive holds {len(found)} files named {MODEL_FILE}. "
+            "Give one export, in the format safetensors."
+        )
+    return found[0]
 
 
 def _check_size(size: int) -> None:

@@ -40,7 +40,7 @@ export function models({ query, watch, mayWrite }) {
 }
 
 function adding() {
-  const [chosen, progress] = [file("body", ".safetensors,.zip"), h("div.sending")];
+  const [chosen, progress] = [file("body", ".safetensors,.zip,.tar"), h("div.sending")];
 
   async function send({ name }, { go }) {
     const [path, body] = [withQuery("models", { name }), chosenFile(chosen)];
@@ -59,7 +59,7 @@ function adding() {
 
   const fields = h(
     "div.fields.pairs",
-    field("File", chosen, "An export's generator.safetensors, or a zip that holds it."),
+    field("File", chosen, "An export's generator.safetensors, or a zip or tar that holds it."),
     field("Name", text("name"), "Letters, digits, dots, dashes and underscores."),
   );
   return ui.card("Add a model", form("Upload", send, fields, progress));
