@@ -322,7 +322,7 @@ class Client:
     # Models
 
     def add_model(self, name: str, source: StrPath, on_bytes: OnBytes = ignore) -> Model:
-        """Sends an export: its folder, a zip of that, or its safetensors file.
+        """Sends an export: its folder, a zip or tar of that, or its safetensors file.
 
         Specs then name it `model:NAME`. If it is not `ready` yet, it is once its `job` succeeds.
         """

@@ -63,6 +63,9 @@ def with_datasets(
             raise CdlganError("--resolution is for pictures that are given by a path. Remove it.")
         yield request, False
         return
+    if not request.keys() & {"extractor", "metrics"}:
+        # People's own pictures have no published FID to compare with.
+        request["extractor"] = "dinov2"
     request = session.with_ids(request)
     check_before_upload(session, request, list(uploads))
     # A difference in size would by itself worsen a score, so what is stored decides.
