@@ -59,7 +59,7 @@ def test_a_timed_run_is_found_again_and_trained_further(service, client, cdlgan,
     with start(service.environment, tmp_path, *line) as process:
         id = next(text for text in process.stderr if text.startswith("Started")).split()[2][:-1]
         elapsed = time.monotonic() - began
-        process.stderr.readline()
+        next(text for text in process.stderr if not text.startswith("note:"))
         os.killpg(process.pid, signal.SIGINT)
         assert f"Job {id} is still" in process.stderr.read()
     request = client.job(id).request

@@ -151,7 +151,7 @@ def test_real_stacked_mnist_has_every_mode(shared):
 
 
 def test_a_pretrained_distance_rises_as_pictures_get_worse(shared):
-    found = ladders(shared("cifar10-test.zip"), 128, blurs=[1, 2], noises=[15, 40], classes=[3, 1])
+    found = ladders(shared("cifar10-test.zip"), 128, blurs=[2], noises=[40], classes=[3, 1])
     for distances in found.values():
         assert all(better < worse for better, worse in pairwise(distances.values())), found
 

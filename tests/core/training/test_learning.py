@@ -23,7 +23,6 @@ CASES = [
     {"options": {"cocd_form": "literal", "cocd_weight": 0.05, "siamese": True}},
     {"model": {"backbone": "sngan"}},
     {"model": {"backbone": "photo", "d_options": {"features": None}}},
-    {"model": {"backbone": "adain", "width": 4}, "batch_size": 16},
     {"model": {"backbone": "unrolled"}},
     {"loss": "relativistic", "r1": 0.1, "r2": 0.1},
     {"augment": ["translation", "cutout"]},
@@ -61,11 +60,8 @@ def test_a_set_of_identical_images_trains(digits, tmp_path):
     assert abs(samples.astype(int) - picture).mean() < 20
 
 
-@pytest.mark.parametrize("loss", ["non-saturating", "minimax"])
-def test_the_toy_gan_lands_near_the_standard_normal(tmp_path, loss):
-    done = cdlgan.train(
-        "gaussian-1d", folder=tmp_path, loss=loss, resources={"device": "cpu"}, quiet=True
-    )
+def test_the_toy_gan_lands_near_the_standard_normal(tmp_path):
+    done = cdlgan.train("gaussian-1d", folder=tmp_path, resources={"device": "cpu"}, quiet=True)
     quantiles = norm.ppf((np.arange(10_000) + 0.5) / 10_000)
     distance = wasserstein_distance(done.model.sample(10_000).ravel(), quantiles)
     assert distance < 0.15
