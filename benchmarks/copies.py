@@ -1,7 +1,7 @@
 """Whether the check for copies finds them, and only them.
 
 python -m benchmarks.copies sets flowers.zip:32,64,128 mnist:32
-python -m benchmarks.copies run flowers.zip --seconds 1800
+python -m benchmarks.copies run flowers.zip --seconds 300
 """
 
 import argparse
@@ -47,9 +47,10 @@ def row(name, dataset):
 def long_run(source, seconds):
     dataset = cdlgan.load_dataset(source, resolution=32)
     few = dataset.take(np.random.default_rng(0).permutation(len(dataset))[:20])
-    # Small and unaugmented, so that it learns them by heart soon.
-    small = {"model": {"backbone": "dcgan", "width": 16}, "method": "plain", "augment": []}
-    run = cdlgan.train(few, max_seconds=seconds, batch_size=20, **small)
+    # The default, but small and unaugmented, so that it learns them by heart soon.
+    small = {"model": {"width": 16, "d_options": {"feature_side": 32}}, "augment": []}
+    only = {"metrics": ["copies"]}
+    run = cdlgan.train(few, max_seconds=seconds, batch_size=20, evaluation=only, **small)
     print(f"{run.result.copies}. See {run.folder / 'nearest.png'}.")
 
 
@@ -57,7 +58,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=["sets", "run"])
     parser.add_argument("sources", nargs="+", help="PATH:SIZE,SIZE for sets, and PATH for run")
-    parser.add_argument("--seconds", type=float, default=1800)
+    parser.add_argument("--seconds", type=float, default=300)
     arguments = parser.parse_args()
     if arguments.case == "run":
         long_run(arguments.sources[0], arguments.seconds)
