@@ -1,5 +1,6 @@
 """A fault of a machine costs no job, is told, and passes when it is mended."""
 
+import shutil
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -36,8 +37,11 @@ class SmallDisk:
         self._holder.communicate()
 
     def fill(self, most=2**40):
+        """Takes only what is free now, and not what the service frees meanwhile."""
+        room = shutil.disk_usage(self._root).free
         with suppress(OSError), (self._root / "filler").open("ab", buffering=0) as file:
-            while file.tell() < most:
+            end = min(most, file.tell() + room)
+            while file.tell() < end:
                 file.write(bytes(2**16))
 
     def clear(self):
@@ -82,14 +86,17 @@ def test_a_full_home_says_so_and_a_job_can_be_deleted(tmp_path):
         up = service.spawn("up", "--port", str(service.port), prefix=disk.prefix)
         until(lambda: service.url in service.logs())
         first, second = (service.submit(resources={"nodes": 2}) for _ in range(2))
+        until(lambda: service.items("/v1/datasets")[0]["status"] == "ready")
         disk.fill()
         assert service.call("GET", "/readyz", 503)["checks"]["storage"] == "down"
         upload = {"params": {"name": "more"}, "content": zipped(pictures(2))}
         assert "disk is full" in service.call("POST", "/v1/datasets", 507, **upload)["detail"]
         assert "disk is full" in until(lambda: trouble(service))
+        # What filled the disk goes on, and takes the room that the database was given.
+        disk.fill()
         service.call("DELETE", f"/v1/jobs/{first}", 204)
 
-        # With even the reserve gone, the cause is still the true one.
+        # With both reserves gone, the cause is still the true one.
         disk.fill()
         assert "disk is full" in service.call("DELETE", f"/v1/jobs/{second}", 507)["detail"]
         disk.clear()

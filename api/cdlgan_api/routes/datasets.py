@@ -128,7 +128,7 @@ def delete_dataset(
     name: DatasetName, caller: Writer, store: StoreDependency, force: Force = False
 ) -> None:
     """Refused while a job that is not over needs it, unless it is forced."""
-    with store.database.exclusive() as session:
+    with store.database.deleting() as session:
         datasets.delete(session, name.lower(), caller, force=force)
     garbage.sweep_if_possible(store)
 

@@ -188,6 +188,6 @@ def resume_job(id: JobId, caller: Writer, given: Document, store: StoreDependenc
 @router.delete("/{id}", status_code=204)
 def delete_job(id: JobId, caller: Writer, store: StoreDependency, force: Force = False) -> None:
     """Removes a job that is not running, with its metrics, logs and files."""
-    with store.database.exclusive() as session:
+    with store.database.deleting() as session:
         jobs.delete(session, id, caller, force=force)
     garbage.sweep_if_possible(store)

@@ -142,6 +142,6 @@ def delete_model(
     name: ModelName, caller: Writer, store: StoreDependency, force: Force = False
 ) -> None:
     """Refused while a job that is not over needs it, unless it is forced."""
-    with store.database.exclusive() as session:
+    with store.database.deleting() as session:
         models.delete(session, name.lower(), caller, force=force)
     garbage.sweep_if_possible(store)

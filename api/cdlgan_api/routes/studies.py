@@ -184,6 +184,6 @@ def cancel_study(id: StudyId, caller: Writer, store: StoreDependency) -> schemas
 @router.delete("/{id}", status_code=204)
 def delete_study(id: StudyId, caller: Writer, store: StoreDependency, force: Force = False) -> None:
     """Removes a study that has no running job, with all its jobs and their files."""
-    with store.database.exclusive() as session:
+    with store.database.deleting() as session:
         studies.delete(session, id, caller, force=force)
     garbage.sweep_if_possible(store)

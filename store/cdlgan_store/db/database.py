@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -38,9 +38,9 @@ class Database:
         if self._folder:
             disk.require_room(self._folder)
 
-    def mind_reserve(self) -> None:
+    def mind_reserve(self, *, deleting: bool = False) -> None:
         if self._folder:
-            disk.mind_reserve(self._folder)
+            disk.mind_reserve(self._folder, deleting=deleting)
 
     def read(self) -> Session:
         return Session(self.engine, expire_on_commit=False)
@@ -58,6 +58,11 @@ class Database:
             if not self.is_sqlite:
                 session.execute(select(func.pg_advisory_xact_lock(_QUEUE_LOCK)))
             yield session
+
+    def deleting(self) -> AbstractContextManager[Session]:
+        """An exclusive write that makes room, and so may use the last that there is."""
+        self.mind_reserve(deleting=True)
+        return self.exclusive()
 
     @contextmanager
     def _transaction(self, *, foreign_keys: bool = True) -> Iterator[Session]:

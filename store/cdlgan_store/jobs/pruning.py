@@ -30,7 +30,7 @@ def prune(database: Database, age: float, owner: str | None, *, dry_run: bool) -
         old = old.where(Job.finished_at <= now(session) - age, has_files).order_by(Job.number)
     after = 0
     while True:
-        with database.read() if dry_run else database.exclusive() as session:
+        with database.read() if dry_run else database.deleting() as session:
             batch = session.scalars(old.where(Job.number > after).limit(_BATCH)).all()
             found = [Pruned(job, files) for job in batch if (files := _unneeded(session, job))]
             for job, files in () if dry_run else found:

@@ -21,15 +21,18 @@ def require_room(folder: Path) -> None:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
 
 
-def mind_reserve(folder: Path) -> None:
-    """Even deleting a job is a write, so a file holds room for that until it is needed."""
-    reserve = folder / "cdlgan.reserve"
-    # Another process may be doing the same, and the write that follows reports any real fault.
-    with suppress(OSError):
-        free = free_bytes(folder)
-        if free < _RESERVE_BYTES:
-            reserve.unlink()
-        elif free > 2 * _FULL_BYTES:
-            with reserve.open("xb") as file:
-                # Zeros would take no room on a file system that compresses.
-                file.write(os.urandom(_RESERVE_BYTES))
+def mind_reserve(folder: Path, *, deleting: bool = False) -> None:
+    """Files hold room for the database until it is needed.
+
+    Whatever fills the disk may take the first as it is given up, so deletions have their own.
+    """
+    for name, is_usable in (("cdlgan.reserve", True), ("cdlgan.reserve-for-deleting", deleting)):
+        # Another process may be doing the same, and the write that follows reports any real fault.
+        with suppress(OSError):
+            free = free_bytes(folder)
+            if free < _RESERVE_BYTES and is_usable:
+                (folder / name).unlink()
+            elif free > 2 * _FULL_BYTES:
+                with (folder / name).open("xb") as file:
+                    # Zeros would take no room on a file system that compresses.
+                    file.write(os.urandom(_RESERVE_BYTES))
