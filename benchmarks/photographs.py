@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,8 @@ SIDE, SAMPLES, REALS = 98, 600, 1360
 HERE = Path(__file__).parents[1]
 
 
-def train(checkout: Path, arguments: list[str], out: Path) -> tuple[dict, float]:
+def train(checkout: Path, arguments: list[str], cores: list[int], out: Path) -> tuple[dict, float]:
+    os.sched_setaffinity(0, cores)  # Of this thread, and so of what it starts.
     packages = (str(checkout / name) for name in ("core", "store", "api", "worker", "cli"))
     command = [sys.executable, "-P", "-m", "cdlgan_cli", "train", *arguments, "--json", "-o", out]
     with tempfile.TemporaryDirectory() as home:
@@ -69,19 +71,35 @@ def main() -> None:
     parser.add_argument("paths", nargs="+", type=Path)
     parser.add_argument("--against", type=Path, help="another checkout")
     parser.add_argument("--time", default="5m")
+    parser.add_argument("--their-time", help="if the other checkout gets another")
+    parser.add_argument("--at-once", action="store_true", help="each on half of the cores")
     parser.add_argument("--resolution", type=int, default=64)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--out", type=Path, default=Path("runs"), help="for grids and models")
     options = parser.parse_args()
+    times = {HERE: options.time}
+    if options.against:
+        times[options.against] = options.their_time or options.time
+    cores, lanes = sorted(os.sched_getaffinity(0)), len(times) if options.at_once else 1
     print("| Pictures | Seed | Checkout | Seconds | Steps | Distance | Coverage | Grid |")
     for path in options.paths:
         data = cdlgan.load_dataset(path, resolution=options.resolution)
         judge = Judge.of(data)
         for seed in options.seeds:
-            arguments = [path, "--time", options.time, "--resolution", options.resolution]
-            for checkout in filter(None, (HERE, options.against)):
-                line = [*map(str, arguments), "--set", f"seed={seed}"]
-                job, seconds = train(checkout, line, options.out)
+            line = [str(path), "--resolution", str(options.resolution), "--set", f"seed={seed}"]
+            with ThreadPoolExecutor(lanes) as pool:
+                runs = [
+                    pool.submit(
+                        train,
+                        checkout,
+                        [*line, "--time", limit],
+                        cores[(index + seed) % lanes :: lanes],
+                        options.out,
+                    )
+                    for index, (checkout, limit) in enumerate(times.items())
+                ]
+            for checkout, run in zip(times, runs, strict=True):
+                job, seconds = run.result()
                 distance, coverage = judge(cdlgan.load_model(job["files"]["model"]).sample(SAMPLES))
                 print(
                     f"| {path.name} | {seed} | {checkout.name} | {seconds:.0f} | "
