@@ -6,6 +6,7 @@ which leaves 25. See Lavin and Gray, "Fast Algorithms for Convolutional Neural N
 """
 
 import platform
+from collections.abc import Iterator
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
@@ -14,17 +15,17 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
-from torch.nn.grad import conv2d_weight
 
 Resample = Literal["up", "down"] | None
 
 # The sixth point is infinity. Upsampling cancels −1 only if the others come in ± pairs.
 _POINTS = (0, 1, -1, 0.5, -0.5)
 # A chunk's transformed tiles should stay in the cache.
-_CHUNK_VALUES = 1 << 21
-_MIN_WIDTH = 80
+_CHUNK_TILES = 288
+# Wider vectors speed up a direct convolution, and not the copying of tiles.
+_MIN_WIDTH = 80 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 32
 _MIN_TILES = 64
-AVAILABLE = torch.backends.mkldnn.is_available() and platform.machine() == "x86_64"
+AVAILABLE = platform.machine() == "x86_64"
 
 
 class _Transforms(NamedTuple):
@@ -73,56 +74,44 @@ def suits(x: Tensor, weight: Tensor, resample: Resample) -> bool:
     return wide_enough and side % 4 == 0 and tiles >= _MIN_TILES
 
 
-def _per_tile(matrix: Tensor, tiles: Tensor) -> Tensor:
-    """Multiplies each tile by `matrix`. Channels come last, after a tile's own values."""
-    tiles = tiles.reshape(-1, matrix.shape[1], tiles.shape[-1])
-    return torch.bmm(matrix.expand(len(tiles), -1, -1), tiles)
-
-
 def _output_shape(x: Tensor, weight: Tensor, resample: Resample) -> tuple[int, ...]:
     t = _transforms(resample)
     side = x.shape[-1] * t.written // (t.read - 2)
     return len(x), len(weight), side, side
 
 
+def _chunks(x: Tensor, y: Tensor, t: _Transforms) -> Iterator[tuple[Tensor, Tensor]]:
+    """Some images at a time: x at each point, as points × tiles × channels, and y's tiles there."""
+    images = max(1, _CHUNK_TILES // (y.shape[-1] // t.written) ** 2)
+
+    def tiles(maps: Tensor, side: int, stride: int) -> Tensor:
+        return maps.unfold(1, side, stride).unfold(2, side, stride).movedim((4, 5), (0, 1))
+
+    for inputs, outputs in zip(
+        *(each.movedim(1, -1).split(images) for each in (x, y)), strict=True
+    ):
+        read = tiles(F.pad(inputs, (0, 0, 1, 1, 1, 1)), t.read, t.read - 2)
+        at_points = t.tile @ read.reshape(t.read**2, -1)
+        yield at_points.view(len(t.tile), -1, x.shape[1]), tiles(outputs, t.written, t.written)
+
+
 def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, resample: Resample) -> Tensor:
     t = _transforms(resample)
-    points, (outputs, inputs) = len(t.tile), weight.shape[:2]
     y = torch.empty(_output_shape(x, weight, resample), memory_format=torch.channels_last)
-    across = y.shape[-1] // t.written
-    y_tiles = y.permute(0, 2, 3, 1).view(len(y), across, t.written, across, t.written, outputs)
-    chunk_tiles = max(_MIN_TILES, _CHUNK_VALUES // (points * max(inputs, outputs)))
-    images = min(len(x), max(1, chunk_tiles // across**2))
-
-    # The products are a 1×1 convolution with a group for each point. oneDNN's is up to twice as
-    # fast as `torch.bmm`, once the kernels are packed. `F.conv2d` would pack them again for every
-    # chunk, and takes packed ones only with a change of layout on each side. So these operators
-    # are private ones, which is why pyproject.toml bounds torch's version.
-    onednn, geometry = torch.ops.mkldnn, ([0, 0], [1, 1], [1, 1], points)
-    kernels = t.kernel @ weight.permute(2, 3, 0, 1).reshape(9, -1)
-    packed = onednn._reorder_convolution_weight(
-        kernels.view(-1, inputs, 1, 1), *geometry, (1, points * inputs, images * across**2, 1)
-    )
-    for chunk, results in zip(x.split(images), y_tiles.transpose(2, 3).split(images), strict=True):
-        padded = F.pad(chunk.permute(0, 2, 3, 1), (0, 0, 1, 1, 1, 1))
-        tiles = padded.unfold(1, t.read, t.read - 2).unfold(2, t.read, t.read - 2).movedim(3, -1)
-        groups = _per_tile(t.tile, tiles).view(1, -1, 1, points * inputs).permute(0, 3, 1, 2)
-        products = onednn._convolution_pointwise(groups, packed, None, *geometry, "none", [], "")
-        products = products.permute(0, 2, 3, 1).view(-1, points, outputs)
-        results.copy_(_per_tile(t.result, products).view(results.shape))
-    return y if bias is None else y.add_(bias[:, None, None])
+    kernels = (t.kernel @ weight.permute(2, 3, 0, 1).reshape(9, -1)).view(-1, *weight.shape[:2])
+    for at_points, tiles in _chunks(x, y, t):
+        results = (t.result @ (at_points @ kernels.mT).flatten(1)).view(tiles.shape)
+        tiles.copy_(results) if bias is None else torch.add(results, bias, out=tiles)
+    return y
 
 
 def _weight_gradient(x: Tensor, dy: Tensor, resample: Resample) -> Tensor:
-    """By direct convolution, which measures faster here than the transformed form."""
-    if resample == "up":
-        return 4 * _weight_gradient(dy, x, "down").flip(2, 3).transpose(0, 1)
-    size, stride = (4, 2) if resample else (3, 1)
-    dw: Tensor = conv2d_weight(x, (dy.shape[1], x.shape[1], size, size), dy, stride, padding=1)
-    if resample:
-        rows = dw[:, :, 1:] + dw[:, :, :-1]
-        return (rows[..., 1:] + rows[..., :-1]) / 4
-    return dw
+    t, channels = _transforms(resample), (dy.shape[1], x.shape[1])
+    of_kernels = x.new_zeros(len(t.tile), *channels)
+    for at_points, tiles in _chunks(x, dy, t):
+        of_products = t.result.T @ tiles.reshape(t.written**2, -1)
+        of_kernels.baddbmm_(of_products.view(len(t.tile), -1, channels[0]).mT, at_points)
+    return (t.kernel.T @ of_kernels.flatten(1)).view(3, 3, *channels).permute(2, 3, 0, 1)
 
 
 class _WeightGradient(torch.autograd.Function):

@@ -168,7 +168,7 @@ def test_thin_convolutions_match_to_the_second_derivative(features, channels, si
     )
 
 
-@pytest.mark.skipif(not winograd.AVAILABLE, reason="needs oneDNN on x86")
+@pytest.mark.skipif(not winograd.AVAILABLE, reason="needs x86")
 def test_winograd_handles_a_last_chunk_that_is_smaller():
     torch.manual_seed(0)
     x, weight = torch.randn(7, 256, 32, 32), torch.randn(160, 256, 3, 3)
