@@ -10,11 +10,12 @@ from cdlgan.formats.checkpoint import Header, History
 from cdlgan.formats.dataset import Dataset, DatasetInfo
 from cdlgan.inference.model import Model
 from cdlgan.ranks import Ranks
-from cdlgan.runtime.device import pick_device, pick_precision, tensor_float_32
+from cdlgan.runtime.device import pick_device, tensor_float_32
 from cdlgan.specs import TrainSpec
 from cdlgan.specs.resolver import Hardware, resolve_training
 from cdlgan.training.cuda_graph import verified_replay
 from cdlgan.training.gan import Gan
+from cdlgan.training.resume import precision_of
 
 
 def noise(resolution: int, count: int = 1024, channels: int = 3) -> Dataset:
@@ -38,7 +39,7 @@ def resolved(**fields: Any) -> TrainSpec:
 def build(resolution: int, device: str, channels: int = 3, **fields: Any) -> Gan:
     spec = resolved(**fields)
     ranks = Ranks(pick_device(device))
-    bfloat16 = pick_precision(spec.precision, ranks.device) == "bfloat16"
+    bfloat16 = precision_of(spec, ranks, None) == "bfloat16"
     return Gan(spec, noise(resolution, channels=channels), ranks, bfloat16=bfloat16)
 
 

@@ -45,16 +45,17 @@ def training(
     steps: int,
     *,
     batch_size: int = BATCH_SIZE,
-    tuned: bool = False,
+    autocast: bool = False,
+    compiled: bool = False,
 ) -> Work:
-    """`tuned` adds what a user could: bfloat16 autocast and `torch.compile`."""
+    """A user could add bfloat16 `autocast`, and `torch.compile`."""
     torch.backends.cudnn.benchmark = True
     generator, discriminator = networks(family, resolution, device)
     g_adam, d_adam = (
         torch.optim.Adam(network.parameters(), 2e-4, betas=(0.0, 0.9))
         for network in (generator, discriminator)
     )
-    if tuned:
+    if compiled:
         for network in (generator, discriminator):
             network.forward = torch.compile(network.forward)
     # One batch, already on the device, so that the peer pays nothing for loading.
@@ -64,9 +65,9 @@ def training(
     def work() -> None:
         for _ in range(steps):
             for _ in range(D_STEPS):
-                with torch.autocast(device, torch.bfloat16, enabled=tuned):
+                with torch.autocast(device, torch.bfloat16, enabled=autocast):
                     discriminator.train_step(batch, generator, d_adam, log, device=device)
-            with torch.autocast(device, torch.bfloat16, enabled=tuned):
+            with torch.autocast(device, torch.bfloat16, enabled=autocast):
                 generator.train_step(batch, discriminator, g_adam, log, device=device)
         if device == "cuda":
             torch.cuda.synchronize()

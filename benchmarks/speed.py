@@ -13,11 +13,12 @@ import torch
 from torch.nn import functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks import ours, peer, ranks, scoring, textbook
+from benchmarks import ours, peer, ranks, scoring, textbook, textbook_photo
 from benchmarks.harness import Work, interleave, report
 from benchmarks.inception_weights import write_seeded_weights
 from cdlgan.formats.checkpoint import DataShape
-from cdlgan.networks import build_discriminator, build_generator, winograd
+from cdlgan.networks import build_discriminator, build_generator, pretrained, winograd
+from cdlgan.runtime.device import pick_precision
 from cdlgan.specs.recipes import BACKBONES
 
 Options = argparse.Namespace
@@ -36,11 +37,16 @@ def sngan(resolution: int, options: Options) -> None:
     contestants = {"plain": partial(paper, method="plain"), "peer": theirs}
     if resolution == 32:
         contestants["Siamese CDL"] = partial(paper, method="cdl")
+    # Without native bfloat16, autocast only slows the peer.
+    if pick_precision("auto", torch.device(device)) == "bfloat16":
+        contestants["bfloat16"] = partial(paper, method="plain", precision="bfloat16")
+        contestants["autocast peer"] = partial(theirs, autocast=True)
     if device == "cuda":
-        contestants["compiled peer"] = partial(theirs, tuned=True)
+        contestants["compiled peer"] = partial(theirs, autocast=True, compiled=True)
     times = interleave(contestants, options.rounds)
-    for mine, beside in [("plain", "peer"), ("Siamese CDL", "peer"), ("plain", "compiled peer")]:
-        if mine in times and beside in times:
+    rivals = [("bfloat16", name) for name in contestants if name.endswith("peer")]
+    for mine, beside in [("plain", "peer"), ("Siamese CDL", "peer"), *rivals]:
+        if mine in times:
             report(f"SNGAN-{resolution}, batch {batch_size}", times, mine, beside)
 
 
@@ -106,6 +112,53 @@ def beside_textbook(backbone: str, resolution: int, options: Options) -> None:
     rate = counter.get_total_flops() * steps / statistics.median(times["ours"])
     note = f"{rate / _best_multiply_rate(device):.0%} of the matrix-multiply rate"
     report(f"{backbone}-{resolution}, {steps} steps", times, "ours", "textbook", note)
+
+
+# A CPU's sizes at 64 px. Both sides take the plain method, with Adam and no augmentation.
+_PHOTO = {
+    "method": "plain",
+    "model": {
+        "width": 16,
+        "options": {"max_channels": 256},
+        "d_options": {"max_channels": 256, "feature_side": 64},
+    },
+    "optimizer": {"name": "adam"},
+    "anchor_steps": 0,
+    "ema": None,
+}
+
+
+def _textbook_photo_loop(device: str, steps: int) -> Work:
+    gan = ours.build(64, device, **_PHOTO)
+    network = pretrained.load(gan.spec.model.d_options.features).to(device)
+    g, d = map(textbook.tensors_of, (gan.generator, gan.discriminator))
+    z = torch.randn(gan.spec.batch_size, gan.spec.model.latent, device=device)
+    with torch.no_grad():
+        images = textbook_photo.generate(g, z)
+        heads = textbook_photo.discriminate(
+            d, images, textbook_photo.frozen_maps(d, network, images)
+        )
+        logits = sum(weight * each.flatten(1).mean(1) for weight, each in heads)
+        wanted = gan.discriminator(gan.generator(z)).logits[:, 0]
+    assert (logits - wanted).norm() < 0.01 * wanted.norm(), "The two are not the same networks."
+    step = textbook_photo.hinge_training(g, d, network)
+
+    def work() -> None:
+        for _ in range(steps):
+            step(images, torch.randn_like(z))
+        if device == "cuda":
+            torch.cuda.synchronize()
+
+    return work
+
+
+def photo(options: Options) -> None:
+    steps = _steps(options, 4)
+    contestants = {
+        "ours": partial(ours.training, 64, options.device, steps, **_PHOTO),
+        "textbook": partial(_textbook_photo_loop, options.device, steps),
+    }
+    report(f"photo-64, {steps} steps", interleave(contestants, options.rounds), "ours", "textbook")
 
 
 def cdl_cost(options: Options) -> None:
@@ -181,6 +234,7 @@ ROWS: dict[str, Callable[[Options], None]] = {
     "dcgan-32": partial(beside_textbook, "dcgan", 32),
     "dcgan-64": partial(beside_textbook, "dcgan", 64),
     "adain": partial(beside_textbook, "adain", 32),
+    "photo": photo,
     "cdl": cdl_cost,
     "sampling": sampling,
     "inception": inception,

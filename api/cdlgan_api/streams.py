@@ -14,7 +14,8 @@ from cdlgan_store.db.tables import Job, JobEvent
 from cdlgan_store.jobs.states import UNFINISHED
 
 KEEP_ALIVE_SECONDS = 10
-_POLL_SECONDS = 0.5
+# Looks come fast after a stream opens, and then slow down, so a short job's end is told at once.
+_LEAST_POLL_SECONDS, _MOST_POLL_SECONDS = 0.03, 0.5
 _BATCH = 500
 
 
@@ -27,11 +28,18 @@ class EventStreams:
         # However many streams have news, other calls still get their turn.
         self._threads = anyio.CapacityLimiter(1)
         self._is_closing = False
+        self._opened = asyncio.Event()
 
     async def poll_forever(self) -> None:
         seen: dict[str, int] = {}
+        pause = _MOST_POLL_SECONDS
         while True:
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(_LEAST_POLL_SECONDS)
+            with anyio.move_on_after(pause - _LEAST_POLL_SECONDS):
+                await self._opened.wait()
+            pause = _LEAST_POLL_SECONDS if self._opened.is_set() else 1.1 * pause
+            pause = min(pause, _MOST_POLL_SECONDS)
+            self._opened.clear()
             if not (job_ids := list(self._watchers)):
                 continue
             with suppress(*DATABASE_AWAY):
@@ -55,6 +63,7 @@ class EventStreams:
         """Ends once the job is over and all its events are sent, or its key is revoked."""
         news, clock = asyncio.Event(), asyncio.get_running_loop().time
         self._watchers[job_id].add(news)
+        self._opened.set()
         try:
             yield "retry: 1000\n\n"
             check_at, is_over = clock() + KEEP_ALIVE_SECONDS, False

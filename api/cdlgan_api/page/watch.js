@@ -4,6 +4,8 @@ import { redraw } from "./dom.js";
 
 const away = document.getElementById("away");
 const troubles = new Map();
+/** Milliseconds until the next look for what was asked for at `since`. */
+export const eagerPause = (since) => Math.max(150, (performance.now() - since) / 5);
 
 /** The banner stays for as long as any watch is failing. */
 function tell(watcher, trouble) {
@@ -17,12 +19,13 @@ function tell(watcher, trouble) {
 
 /**
  * Runs `refresh` every `seconds` while the tab is shown, until `signal` aborts.
- * Returns a function that runs it at once.
+ * Returns a function that runs it at once, and then often for a while, since news is expected.
  */
 export function watch(refresh, seconds, signal, onRefused) {
   let timer;
   let isBusy = false;
   let isWantedAgain = false;
+  let askedAt = -Infinity;
 
   async function run() {
     clearTimeout(timer);
@@ -34,8 +37,9 @@ export function watch(refresh, seconds, signal, onRefused) {
     try {
       await refresh();
       tell(run, null);
+      const usual = Math.min(seconds * 1000, eagerPause(askedAt));
       // A slow answer is asked for less often.
-      pause = Math.min(Math.max(seconds * 1000, 3 * (performance.now() - started)), 30_000);
+      pause = Math.min(Math.max(usual, 3 * (performance.now() - started)), 30_000);
     } catch (error) {
       if (signal.aborted) return;
       if (!error.isTransient) return onRefused(error);
@@ -49,5 +53,8 @@ export function watch(refresh, seconds, signal, onRefused) {
   document.addEventListener("visibilitychange", run, { signal });
   signal.addEventListener("abort", () => tell(run, null));
   queueMicrotask(run);
-  return run;
+  return () => {
+    askedAt = performance.now();
+    return run();
+  };
 }

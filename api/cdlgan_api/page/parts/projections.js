@@ -4,6 +4,7 @@ import { get, post, remove, upload, withQuery } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { count, figure } from "../format.js";
 import { tar, tarEntries } from "../tar.js";
+import { eagerPause } from "../watch.js";
 import { action, keepingTheTab } from "./actions.js";
 import { artifactPath } from "./downloads.js";
 import { chosenFile, field, file, form, number, problemWith, text } from "./forms.js";
@@ -127,8 +128,9 @@ function withDataset(photo, resolution, use) {
 
 /** Unlike a view's watch, it goes on in other views and in a hidden tab. */
 async function ending(job) {
+  const since = performance.now();
   while (UNFINISHED.includes(job.status)) {
-    await new Promise((done) => setTimeout(done, 1000));
+    await new Promise((done) => setTimeout(done, Math.min(1000, eagerPause(since))));
     job = await get(`jobs/${job.id}`).catch((problem) =>
       problem.isTransient ? job : Promise.reject(problem),
     );
