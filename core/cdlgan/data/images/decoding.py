@@ -13,7 +13,7 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from cdlgan.data import limits
 from cdlgan.data.archives.entries import reason_of
-from cdlgan.data.images import avif, cicp, deep, jpegs, tiffs
+from cdlgan.data.images import avif, cicp, deep, jpegs, pngs, tiffs
 from cdlgan.data.images.colours import conversion
 from cdlgan.data.images.framing import Framing, Reduced
 from cdlgan.data.images.levels import Observations, ScaleUnknown
@@ -91,6 +91,9 @@ def decode(data: Source, suffix: str, framing: Framing, seen: Observations) -> A
         factor = jpegs.reduction(size, framing.side(*size), framing.resolution)
         if (pixels := jpegs.decode(data, size, factor)) is not None:
             return framed(pixels, framing, seen, Reduced(size, factor))
+    if (pixels := pngs.plain_pixels(data)) is not None:
+        limits.check_pixels(*pixels.shape[1::-1])
+        return framed(pixels, framing, seen)
     with opened(data, suffix) as image:
         return _shown(image, data, framing, seen)
 

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageFile, ImageOps, PngImagePlugin
 
-from cdlgan.data.images import decoding, framing
+from cdlgan.data.images import decoding, framing, pngs
 from cdlgan.data.images.framing import Framing
 from cdlgan.data.images.levels import Observations
 from cdlgan.data.limits import Unreadable
@@ -489,6 +489,15 @@ def test_jpeg_oddities_that_lose_nothing_are_kept(imported):
     )
     assert len(images) == 3
     assert (images == np.asarray(Image.open(io.BytesIO(jpeg)))).all()
+
+
+@quick
+@given(st.integers(1, 40), st.integers(1, 40), st.sampled_from([(), (3,)]), st.integers(0))
+def test_a_plain_png_is_read_directly_unless_a_bit_is_wrong(height, width, channels, at):
+    pixels = noise(height, width, *channels)
+    data = encoded(pixels, "PNG", dpi=(72, 72))
+    assert np.array_equal(pngs.plain_pixels(data), np.atleast_3d(pixels))
+    assert pngs.plain_pixels(flipped(data, at % len(data))) is None
 
 
 SAMPLES = [
