@@ -81,7 +81,9 @@ def main() -> None:
     if options.against:
         times[options.against] = options.their_time or options.time
     cores, lanes = sorted(os.sched_getaffinity(0)), len(times) if options.at_once else 1
-    print("| Pictures | Seed | Checkout | Seconds | Steps | Distance | Coverage | Grid |")
+    print(
+        "| Pictures | Seed | Checkout | Seconds | In steps | Steps | Distance | Coverage | Grid |"
+    )
     for path in options.paths:
         data = cdlgan.load_dataset(path, resolution=options.resolution)
         judge = Judge.of(data)
@@ -103,6 +105,7 @@ def main() -> None:
                 distance, coverage = judge(cdlgan.load_model(job["files"]["model"]).sample(SAMPLES))
                 print(
                     f"| {path.name} | {seed} | {checkout.name} | {seconds:.0f} | "
+                    f"{job['result']['train_seconds']:.0f} | "
                     f"{job['result']['step']} | {distance:.0f} | {coverage:.2f} | "
                     f"{job['files']['grid']} |",
                     flush=True,

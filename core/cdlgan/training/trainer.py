@@ -215,8 +215,11 @@ class Trainer:
         evaluator = Evaluator(spec.evaluation, scorer, self.history, emit)
         if spec.max_seconds or spec.evaluation.time_share:
             evaluator.estimate(self._model)
-        if spec.max_seconds and self.ranks.largest(evaluator.seconds > spec.max_seconds / 2)[0]:
-            cost = f"A score takes about {evaluator.seconds:.0f} s, over half of max_seconds."
+        # Earlier attempts do not count, or a run that resumed near its end would lose its score.
+        starting = spec.spent_seconds + self._clock.elapsed - self.history.run_seconds
+        room = (spec.max_seconds or math.inf) - starting
+        if spec.max_seconds and self.ranks.largest(evaluator.seconds > room / 2)[0]:
+            cost = f"A score takes about {evaluator.seconds:.0f} s, over half of the time left."
             fate = "Little is left to train" if spec.evaluation.required else "It is left out"
             emit(events.Warned(message=f"{cost} {fate}. Give more time, or fewer samples."))
             return evaluator if spec.evaluation.required else None

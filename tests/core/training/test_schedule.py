@@ -72,7 +72,8 @@ def test_scores_along_the_run_keep_to_their_share_of_it(tmp_path, ticks):
 
 def test_a_score_that_cannot_fit_is_left_out_unless_it_was_asked_for(tmp_path, ticks):
     for required in (False, True):
-        fields = {"max_seconds": 3, "evaluation": {**SCORED, "required": required}}
+        evaluation = {**SCORED, "required": required}
+        fields = {"max_seconds": 103, "spent_seconds": 100, "evaluation": evaluation}
         result, events = run(tmp_path, extra_terms=[ticks], **fields)
         assert bool(result.score_report) == required
         assert any("over half" in event.message for event in of_type(events, "warning"))
