@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+from huggingface_hub.constants import HF_HUB_CACHE
 from PIL import Image
 
 from benchmarks.harness import Times, report
@@ -63,12 +64,13 @@ def row(label: str, *seconds: float) -> None:
 
 @contextmanager
 def serving() -> Iterator[tuple[Service, Client]]:
-    """With `digits` imported, and with the threads that the library would use."""
+    """With `digits` imported, and with the threads and the weights that the library would use."""
     with tempfile.TemporaryDirectory() as folder, Service(folder) as service:
         del service.environment["CDLGAN_WORKER_PRELOAD"]
-        for name in ("OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES"):
+        for name in ("OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES", "HF_HUB_OFFLINE"):
             del service.environment[name]
             service.environment |= {name: os.environ[name]} if name in os.environ else {}
+        service.environment["HF_HUB_CACHE"] = HF_HUB_CACHE
         service.start()
         with Client(service.url, TOKEN) as client:
             client.wait(client.import_dataset("digits").job)
@@ -188,18 +190,22 @@ def waits() -> None:
             step = until_job(client, id, lambda job: job.status == "paused").progress.step
             pause = time.perf_counter() - started
             sample = cdlgan("sample", id, "--count", count, "--format", "npz")
-            started = time.perf_counter()
+            request = {"kind": "sample", "job": id, "count": count, "format": "npz"}
+            started, made = time.perf_counter(), client.submit(request).id
+            client.download(made, client.wait(made).result["artifact"], folder / made)
+            by_rest, started = time.perf_counter() - started, time.perf_counter()
             client.resume(id)
             until_job(client, id, lambda job: job.progress.step > step + 1)
             resume = time.perf_counter() - started
             client.cancel(id)
-            return first_step, pause, resume, sample
+            return first_step, pause, resume, sample, by_rest
 
         labels = (
             "Submit to first step: width 16 at 32 px, width 64 at 64 px",
             "Pause",
             "Resume to further steps",
             "`sample`: 64, 2,000",
+            "The same through REST, to the downloaded file",
         )
         both = stages("small", 16, 64), stages("large", 64, 2000)
         for label, *seconds in zip(labels, *both, strict=True):

@@ -19,7 +19,7 @@ from benchmarks.inception_weights import write_seeded_weights
 from cdlgan.formats.checkpoint import DataShape
 from cdlgan.networks import build_discriminator, build_generator, pretrained, winograd
 from cdlgan.runtime.device import pick_precision
-from cdlgan.specs.recipes import BACKBONES
+from cdlgan.specs.backbones import BACKBONES
 
 Options = argparse.Namespace
 
@@ -98,7 +98,7 @@ def beside_textbook(backbone: str, resolution: int, options: Options) -> None:
         options.device,
         _steps(options, 5 if backbone == "dcgan" and resolution == 32 else 1),
     )
-    model = {**BACKBONES[backbone], "backbone": backbone, "overshoot": 0, "d_gain": 1}
+    model = {**BACKBONES[backbone].defaults, "backbone": backbone, "overshoot": 0, "d_gain": 1}
     fields = {"method": "plain", "model": model, "optimizer": {"name": "adam"}, "ema": None}
     contestants = {
         "ours": partial(ours.training, resolution, device, steps, **fields),

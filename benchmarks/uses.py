@@ -22,7 +22,7 @@ from benchmarks.service import row, serving, timed
 from tests.service.harness import CDLGAN
 from tests.web.browser import Visit, chromium
 
-PER_CLASS = 10, 100
+PER_CLASS, SCORED = (10, 100), (40, 400)
 
 
 class OnThePage:
@@ -53,13 +53,16 @@ class OnThePage:
         link = page.locator(f"a[href$='{sent.value.json()['id']}']")
         self.visit.download("Download", page.get_by_role("row").filter(has=link))
 
-    def score(self, dataset: str, measure: str) -> None:
+    def score(self, dataset: str, reference: str, samples: int | None = None) -> None:
+        """For copies or, given a number of samples, for quality."""
         page = self._open(f"datasets/{dataset}")
         page.get_by_text("Score it against another dataset").click()
-        page.get_by_label("Against").select_option("real")
-        page.get_by_label("Measure").select_option(measure)
-        if not measure:
+        page.get_by_label("Against").select_option(reference)
+        if samples:
             page.get_by_label("Extractor").select_option("dinov2")
+            page.get_by_label("Samples", exact=True).fill(str(samples))
+        else:
+            page.get_by_label("Measure").select_option("copies")
         self.visit.button("Score it").click()
         self.visit.shown_id("job")
         self.visit.status().filter(has_text="succeeded").wait_for()
@@ -91,6 +94,7 @@ def main() -> None:
         Visit(browser, service.url) as visit,
     ):
         folder, page = service.folder, OnThePage(visit)
+        visit.allow(422)  # The page tries a name with no body before it uploads.
         visit.open()
 
         def command(*words: object) -> None:
@@ -131,27 +135,25 @@ def main() -> None:
         for count in PER_CLASS:
             samples, dataset = folder / f"{count}-False.zip", f"s{count}"
             command("datasets", "add", dataset, samples, "--resolution", resolution)
-            in_the_library = partial(cdlgan.score, samples, data, quiet=True)
-            through_rest = partial(job, kind="evaluate", dataset=dataset, reference="real")
-            evaluate = partial(command, "evaluate", samples, "--reference", "real")
             compare(
                 f"Check those {count} for copies",
-                partial(in_the_library, metrics=["copies"]),
-                partial(through_rest, metrics=["copies"]),
-                partial(evaluate, "--metric", "copies"),
-                partial(page.score, dataset, "copies"),
+                partial(cdlgan.score, samples, data, metrics=["copies"], quiet=True),
+                partial(
+                    job, kind="evaluate", dataset=dataset, reference="real", metrics=["copies"]
+                ),
+                partial(command, "evaluate", samples, "--reference", "real", "--metric", "copies"),
+                partial(page.score, dataset, "real"),
             )
-            if count == PER_CLASS[0]:
-                first = (
-                    partial(each, extractor="dinov2") for each in (in_the_library, through_rest)
-                )
-                compare("Score them, with the reals' features not yet kept", *first)
+        few, stored = folder / f"{PER_CLASS[0]}-False.zip", f"s{PER_CLASS[0]}"
+        # The first call on each side also reads the reference, whose features are then kept.
+        for count in (SCORED[0], *SCORED):
+            fields = {"extractor": "dinov2", "samples": count}
             compare(
-                f"Score those {count}",
-                partial(in_the_library, extractor="dinov2"),
-                partial(through_rest, extractor="dinov2"),
-                evaluate,
-                partial(page.score, dataset, ""),
+                f"Score {count} pictures",
+                partial(cdlgan.score, samples, few, quiet=True, **fields),
+                partial(job, kind="evaluate", dataset=dataset, reference=stored, **fields),
+                partial(command, "evaluate", samples, "--reference", few, "--samples", count),
+                partial(page.score, dataset, stored, count),
             )
         for name, loaded in (("m", model), ("larger", cdlgan.load_model(options.larger_model))):
             side = loaded.header.shape.resolution
