@@ -8,6 +8,7 @@ from torch.nn import functional as F
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from cdlgan.networks import pretrained
+from cdlgan.networks.depthwise import HalvingDepthwise
 from cdlgan.networks.frozen import Frozen
 from cdlgan.runtime.weights import PINNED
 
@@ -27,7 +28,9 @@ class _Stages(nn.Module):
                 for kind in (nn.Conv2d, nn.BatchNorm2d)
             )
             for conv, norm in zip(convs, norms, strict=True):
-                setattr(block, conv, fuse_conv_bn_eval(getattr(block, conv), getattr(block, norm)))
+                fused = fuse_conv_bn_eval(getattr(block, conv), getattr(block, norm))
+                halves = fused.groups > 1 and fused.stride == (2, 2)
+                setattr(block, conv, HalvingDepthwise(fused) if halves else fused)
                 setattr(block, norm, getattr(block, norm).act)
         blocks, config = network.blocks, network.pretrained_cfg
         stem = nn.Sequential(network.conv_stem, network.bn1, blocks[:2])

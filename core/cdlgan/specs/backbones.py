@@ -78,7 +78,8 @@ def _photo(workload: Workload) -> dict[str, Any]:
             "d_leak": 0.05,
             "d_gain": 4,
         },
-        "optimizer": {"momentum": 0.3},
+        # Without decay, weights grow until G's gains saturate, and its samples grow alike.
+        "optimizer": {"momentum": 0.3, "weight_decay": 0.1},
         "batch_size": 16 if side >= 256 and not workload.has_gpu else 32,
         "shared_fakes": True,
         "augment_target": 0.6,

@@ -148,6 +148,8 @@ class OptimizerSpec(Spec):
     """Adam's betas."""
     momentum: Beta = 0.5
     """Muon's momentum."""
+    weight_decay: Number = Field(default=0, ge=0, le=10)
+    """Before each of Muon's steps, a matrix loses this times the rate, as a share of itself."""
     smoothing: Number = Field(default=0, ge=0, le=0.25)
     """The share of Muon's step that each tap of an inner convolution passes to each neighbour."""
     decay: Annotated[Literal["none", "linear"], Spelled] = "none"

@@ -51,11 +51,14 @@ class Optimizer(nn.Module):
     def step(self) -> None:
         """Applies the gradients, and clears them."""
         rate, used = self.learning_rate, []
+        kept = 1 - self.spec.weight_decay * rate
         for weight, moments in self.trained:
             gradient, weight.grad = weight.grad, None
             if gradient is None:
                 continue
             if moments.is_muon:
+                if self.spec.weight_decay:
+                    weight.mul_(kept)
                 muon.step(weight, gradient, moments.mean, moments.blur, rate, self.spec.momentum)
             else:
                 used.append((weight, gradient, moments))

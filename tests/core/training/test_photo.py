@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 import cdlgan
 from cdlgan.formats.checkpoint import read_header
 from cdlgan.networks import Noise, Verdict
+from cdlgan.networks.depthwise import HalvingDepthwise
 from cdlgan.networks.features import FeatureMaps
 from cdlgan.runtime.weights import FEATURES
 from cdlgan.specs.base import merge
@@ -36,6 +37,20 @@ def test_the_frozen_maps_are_timms():
     )
     for found, reference in zip(maps.frozen(images), wanted, strict=True):
         assert (found - reference).norm() < 1e-4 * reference.norm()
+
+
+@pytest.mark.parametrize(("side", "taps"), [(8, 3), (4, 5), (7, 5)])
+def test_halving_in_bfloat16_is_the_convolution_to_the_second_derivative(side, taps):
+    torch.manual_seed(0)
+    reference = torch.nn.Conv2d(6, 6, taps, 2, taps // 2, groups=6).requires_grad_(False)
+    start, results = torch.randn(2, 6, side, side), []
+    for layer, dtype in ((HalvingDepthwise(reference), torch.bfloat16), (reference, torch.float32)):
+        x = start.to(dtype).requires_grad_()
+        y = layer(x)
+        [slope] = torch.autograd.grad(y.square().sum(), x, create_graph=True)
+        results.append([y, slope, *torch.autograd.grad(slope.square().sum(), x)])
+    for found, wanted in zip(*results, strict=True):
+        assert (found - wanted).norm() < 0.02 * wanted.norm()
 
 
 @pytest.mark.parametrize(

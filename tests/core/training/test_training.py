@@ -92,16 +92,18 @@ def test_a_large_matrix_is_orthogonalised_in_blocks(shape):
     torch.testing.assert_close(orthogonalised(matrix), wanted, atol=1e-3, rtol=0)
 
 
-def test_muon_equals_torch_optim():
+@pytest.mark.parametrize("decay", [0, 5])
+def test_muon_equals_torch_optim(decay):
     torch.manual_seed(0)
     start = torch.randn(6, 3, 3, 3)
     ours = torch.nn.Parameter(start.clone(memory_format=torch.channels_last))
     theirs = torch.nn.Parameter(start.flatten(1).clone())
     bias = torch.nn.Parameter(torch.zeros(6))
-    optimizer = Optimizer({"w": ours, "b": bias}, tiny_spec(optimizer={"momentum": 0.7}).optimizer)
+    spec = tiny_spec(optimizer={"momentum": 0.7, "weight_decay": decay}).optimizer
+    optimizer = Optimizer({"w": ours, "b": bias}, spec)
     optimizer.learning_rate.fill_(0.01)
     # torch's step has an RMS of a fifth of its rate, and is made in bfloat16.
-    reference = torch.optim.Muon([theirs], 0.05, 0, 0.7, adjust_lr_fn="match_rms_adamw")
+    reference = torch.optim.Muon([theirs], 0.05, decay / 5, 0.7, adjust_lr_fn="match_rms_adamw")
     for _ in range(5):
         gradient = torch.randn_like(start)
         ours.grad, theirs.grad, bias.grad = gradient, gradient.flatten(1).clone(), torch.ones(6)
