@@ -121,7 +121,8 @@ class Noise(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         noise = self.fixed if self.drawn is None else self.drawn
-        return torch.addcmul(x, noise.to(x.dtype), self.strength[:, None, None].to(x.dtype))
+        # As a product of matrices, since broadcasting over a few channels wastes vector lanes.
+        return x + F.linear(noise.movedim(1, -1), self.strength[:, None]).movedim(-1, 1)
 
 
 class Squash(nn.Module):
