@@ -26,6 +26,8 @@ class LoadedExtractor:
     sha256: str | None
     batch_size: int
     warning: str | None = None
+    precision: str = "float32"
+    """A reference is cached for each, since rounding cancels only if both sides have it."""
 
 
 @dataclass(frozen=True)

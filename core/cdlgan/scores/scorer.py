@@ -183,8 +183,8 @@ class Scorer:
     @property
     def _reference_path(self) -> Path:
         hashes = f"{self.context.reference.info.sha256}-{self.extractor.sha256}"
-        name = f"reference-{CACHE_VERSION}-{hashes}-{self._real.count}.safetensors"
-        return self.context.cache / name
+        name = f"reference-{CACHE_VERSION}-{hashes}-{self._real.count}-{self.extractor.precision}"
+        return self.context.cache / f"{name}.safetensors"
 
     def badness(self, report: ScoreReport) -> float:
         """The first score, signed so that lower is better."""
