@@ -4,6 +4,7 @@ A GAN's gradients have a few strong directions and many weak ones, which Adam le
 """
 
 import math
+from collections.abc import Sequence
 from contextlib import nullcontext
 
 import torch
@@ -20,31 +21,50 @@ BLOCK = 64
 _IMAGE_CHANNELS = 3
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """Nearly UVᵀ, for each block USVᵀ along the matrix's shorter side.
+def _blocks(matrix: Tensor) -> Tensor:
+    """Along the shorter side, each with that side first. Zeros fill the last."""
+    wide = matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
+    if len(wide) > BLOCK and len(wide) % BLOCK:
+        wide = F.pad(wide, (0, -len(wide) % BLOCK) * 2)
+    return wide.unflatten(0, (-1, min(len(wide), BLOCK)))
 
-    Each iteration multiplies X by a polynomial of XXᵀ, so all of them can run on that small square.
-    That halves the work, but squares rounding errors, so it needs true float32.
-    """
-    rows, columns = matrix.shape
-    if rows > columns:
-        return orthogonalised(matrix.T).T
-    if rows > BLOCK and rows % BLOCK:
-        return orthogonalised(F.pad(matrix, (0, -rows % BLOCK) * 2))[:rows, :columns]
-    blocks = matrix.unflatten(0, (-1, min(rows, BLOCK)))
-    blocks = blocks / torch.linalg.vector_norm(blocks, dim=(1, 2), keepdim=True).clamp_min(1e-20)
+
+def _times(left: Tensor, right: Tensor) -> Tensor:
     # A product over one value is no sum. On CUDA, `bmm` gives it to Triton, which needs a compiler.
-    times = torch.mul if rows == 1 else torch.bmm
-    with tensor_float_32(False) if matrix.is_cuda else nullcontext():
-        gram, product = blocks @ blocks.mT, None
-        for remaining in reversed(range(_ITERATIONS)):
-            factor = torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C)
-            factor.diagonal(dim1=1, dim2=2).add_(_A)
-            product = factor if product is None else times(factor, product)
-            if remaining:
-                gram = times(times(factor, gram), factor)
-        assert product is not None
-        return times(product, blocks).flatten(0, 1)
+    return left * right if left.shape[2] == 1 else torch.bmm(left, right)
+
+
+def _whitening(gram: Tensor) -> Tensor:
+    """From each XXᵀ, the matrix by which all the iterations together multiply X."""
+    square = gram.diagonal(dim1=1, dim2=2).sum(1).clamp_min(1e-36)[:, None, None]
+    gram, product = gram / square, None
+    for remaining in reversed(range(_ITERATIONS)):
+        factor = torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C)
+        factor.diagonal(dim1=1, dim2=2).add_(_A)
+        product = factor * square.rsqrt() if product is None else _times(factor, product)
+        if remaining:
+            gram = _times(_times(factor, gram), factor)
+    assert product is not None
+    return product
+
+
+def orthogonalised(matrices: Sequence[Tensor]) -> list[Tensor]:
+    """Nearly UVᵀ, for each block USVᵀ along each matrix's shorter side.
+
+    Each iteration multiplies X by a polynomial of XXᵀ, so all of them can run on that small square,
+    and all squares of one size in one batch. That squares rounding errors, so it needs true float32.
+    """
+    blocks, results = list(map(_blocks, matrices)), list(matrices)
+    with tensor_float_32(False) if matrices[0].is_cuda else nullcontext():
+        for size in {each.shape[1] for each in blocks}:
+            alike = {index: each for index, each in enumerate(blocks) if each.shape[1] == size}
+            grams = [_times(each, each.mT) for each in alike.values()]
+            whitenings = _whitening(torch.cat(grams)).split([len(gram) for gram in grams])
+            for (index, each), whitening in zip(alike.items(), whitenings, strict=True):
+                rows, columns = matrices[index].shape
+                wide = _times(whitening, each).flatten(0, 1)
+                results[index] = (wide.T if rows > columns else wide)[:rows, :columns]
+    return results
 
 
 def suits(weight: Tensor) -> bool:
@@ -66,20 +86,23 @@ def blur_for(weight: Tensor, share: float) -> Tensor | None:
 
 
 def step(
-    weight: Tensor,
-    gradient: Tensor,
-    mean: Tensor,
-    blur: Tensor | None,
+    weights: list[Tensor],
+    gradients: list[Tensor],
+    means: list[Tensor],
+    blurs: Sequence[Tensor | None],
     rate: Tensor,
     momentum: float,
 ) -> None:
-    """With Nesterov's momentum. Values move by about `rate`, in RMS, as they do under Adam."""
-    ahead = gradient.lerp(mean.lerp_(gradient, 1 - momentum), momentum)
+    """With Nesterov's momentum. Values move by about `rate`, in RMS, as they do under Adam.
+
+    It writes over the gradients.
+    """
+    torch._foreach_lerp_(means, gradients, 1 - momentum)
+    torch._foreach_lerp_(gradients, means, momentum)
     # The order of columns changes nothing, and this one needs no copy.
-    matrix = ahead.movedim(1, -1).flatten(1)
-    values = weight.movedim(1, -1)
-    length = -math.sqrt(max(matrix.shape))
-    direction = orthogonalised(matrix)
-    if blur is not None:
-        direction = blur @ direction.reshape(len(weight), len(blur), -1)
-    values.addcmul_(direction.reshape(values.shape), rate, value=length)
+    directions = orthogonalised([each.movedim(1, -1).flatten(1) for each in gradients])
+    for weight, direction, blur in zip(weights, directions, blurs, strict=True):
+        values, length = weight.movedim(1, -1), -math.sqrt(max(direction.shape))
+        if blur is not None:
+            direction = blur @ direction.reshape(len(weight), len(blur), -1)
+        values.addcmul_(direction.reshape(values.shape), rate, value=length)

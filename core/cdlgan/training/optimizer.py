@@ -6,6 +6,7 @@ both need.
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -33,6 +34,12 @@ class _Moments(nn.Module):
             self.register_buffer("steps", torch.zeros((), device=parameter.device))
 
 
+class _Used(NamedTuple):
+    weight: Tensor
+    gradient: Tensor
+    moments: _Moments
+
+
 class Optimizer(nn.Module):
     def __init__(self, parameters: Mapping[str, nn.Parameter], spec: OptimizerSpec) -> None:
         super().__init__()
@@ -50,19 +57,28 @@ class Optimizer(nn.Module):
     @torch.no_grad()
     def step(self) -> None:
         """Applies the gradients, and clears them."""
-        rate, used = self.learning_rate, []
-        kept = 1 - self.spec.weight_decay * rate
-        for weight, moments in self.trained:
-            gradient, weight.grad = weight.grad, None
-            if gradient is None:
-                continue
-            if moments.is_muon:
-                if self.spec.weight_decay:
-                    weight.mul_(kept)
-                muon.step(weight, gradient, moments.mean, moments.blur, rate, self.spec.momentum)
-            else:
-                used.append((weight, gradient, moments))
-        weights: list[Tensor] = [weight for weight, _, _ in used]
+        used = [
+            _Used(weight, weight.grad, moments)
+            for weight, moments in self.trained
+            if weight.grad is not None
+        ]
+        for each in used:
+            each.weight.grad = None
+        if matrices := [each for each in used if each.moments.is_muon]:
+            self._muon(matrices)
+        self._elementwise([each for each in used if not each.moments.is_muon])
+
+    def _muon(self, used: list[_Used]) -> None:
+        rate, weights = self.learning_rate, [each.weight for each in used]
+        if self.spec.weight_decay:
+            torch._foreach_mul_(weights, 1 - self.spec.weight_decay * rate)
+        gradients = [each.gradient for each in used]
+        means, blurs = [each.moments.mean for each in used], [each.moments.blur for each in used]
+        muon.step(weights, gradients, means, blurs, rate, self.spec.momentum)
+
+    def _elementwise(self, used: list[_Used]) -> None:
+        rate = self.learning_rate
+        weights = [weight for weight, _, _ in used]
         gradients = [gradient for _, gradient, _ in used]
         squares = [moments.square for _, _, moments in used]
         steps = [moments.steps for _, _, moments in used]

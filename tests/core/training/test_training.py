@@ -78,18 +78,26 @@ def test_orthogonalising_keeps_directions_and_evens_their_lengths(rows, columns,
     torch.manual_seed(seed)
     u, _, v = torch.linalg.svd(torch.randn(rows, columns), full_matrices=False)
     lengths = 10.0 ** (seed % 13 - 6) * torch.logspace(0, -1.5, len(v))
-    found = u.T @ orthogonalised(u * lengths @ v) @ v.T
+    found = u.T @ orthogonalised([u * lengths @ v])[0] @ v.T
     assert ((found.diag() > 0.65) & (found.diag() < 1.25)).all()
     assert (found - found.diag().diag()).abs().max() < 0.02
-    assert not orthogonalised(torch.zeros(rows, columns)).any()
+    assert not orthogonalised([torch.zeros(rows, columns)])[0].any()
 
 
 @pytest.mark.parametrize("shape", [(128, 300), (70, 71), (200, 100)])
 def test_a_large_matrix_is_orthogonalised_in_blocks(shape):
     torch.manual_seed(0)
     matrix, short = torch.randn(shape), int(shape[0] > shape[1])
-    wanted = torch.cat([orthogonalised(block) for block in matrix.split(64, short)], short)
-    torch.testing.assert_close(orthogonalised(matrix), wanted, atol=1e-3, rtol=0)
+    wanted = torch.cat([orthogonalised([block])[0] for block in matrix.split(64, short)], short)
+    torch.testing.assert_close(orthogonalised([matrix])[0], wanted, atol=1e-3, rtol=0)
+
+
+def test_matrices_that_share_a_batch_do_not_affect_each_other():
+    torch.manual_seed(0)
+    shapes = [(128, 300), (8, 20), (200, 64), (30, 8), (5, 1), (70, 71)]
+    matrices = [10.0 ** (3 * n - 8) * torch.randn(shape) for n, shape in enumerate(shapes)]
+    for matrix, found in zip(matrices, orthogonalised(matrices), strict=True):
+        torch.testing.assert_close(found, orthogonalised([matrix])[0], atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("decay", [0, 5])
