@@ -1,9 +1,10 @@
 # A worker, or any other role. Dockerfile.gpu builds on it, and Dockerfile.api leaves torch out.
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # One of PyTorch's indexes: of CPU builds for a far smaller image, or of an older CUDA.
 ARG TORCH_INDEX
-RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch==2.14.1 torchvision==0.29.1
+ARG TORCH_VERSION=2.16.0
+RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch==$TORCH_VERSION torchvision==0.29.2
 
 COPY pyproject.toml README.md LICENSE /src/
 COPY core /src/core

@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
@@ -6,9 +6,9 @@ INSTALLED := .venv/.installed
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "cdlgan needs Python 3.11 or later. Try: make PYTHON=python3.12")'
-	$(PYTHON) -m venv .venv
+$(INSTALLED): pyproject.toml .python-version
+	@command -v $(PYTHON) >/dev/null || { echo "Install $(PYTHON), or name it: make PYTHON=PATH" >&2; exit 1; }
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --editable '.[dev]'
 	touch $@
 
@@ -29,6 +29,7 @@ benchmark: install
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 # Uses the torch that the machine already has, and needs only the library.
+gpu: PYTHON = python3
 gpu:
 	$(PYTHON) -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "No CUDA device.")'
 	PYTHONPATH=core $(PYTHON) -m pytest tests/core/training/test_cuda.py

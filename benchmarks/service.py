@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from huggingface_hub.constants import HF_HUB_CACHE
@@ -32,8 +32,6 @@ from cdlgan_cli.client import Client
 from cdlgan_cli.errors import JobStopped
 from cdlgan_store.jobs import metrics
 from tests.service.harness import CDLGAN, TINY, TOKEN, Service, clean_environment
-
-T = TypeVar("T")
 
 PARTS = ("job", "pickup", "waits", "exports", "metrics")
 FIELDS = {"model": {"backbone": "dcgan", "width": 32}, "evaluation": None}
@@ -52,7 +50,7 @@ print(time.perf_counter() - started)
 """
 
 
-def timed(work: Callable[[], T]) -> tuple[float, T]:
+def timed[T](work: Callable[[], T]) -> tuple[float, T]:
     started = time.perf_counter()
     result = work()
     return time.perf_counter() - started, result

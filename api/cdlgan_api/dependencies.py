@@ -2,7 +2,7 @@
 
 import hmac
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from fastapi import Depends, Header, Path, Query, Request
 from fastapi.concurrency import run_in_threadpool
@@ -18,8 +18,6 @@ from cdlgan_store.errors import TooLarge, Unauthorized
 from cdlgan_store.jobs.states import Role
 from cdlgan_store.keys import Caller
 from cdlgan_store.store import Store
-
-T = TypeVar("T")
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._@-]{0,127}$"
 NUMBER_PATTERN = r"^[0-9]{1,18}$"
@@ -130,7 +128,7 @@ async def _document(request: Request, token: Token) -> object:
 Document = Annotated[object, Depends(_document)]
 
 
-def page_of(
+def page_of[T](
     session: Session,
     query: Select[T],
     key: InstrumentedAttribute[Any],

@@ -1,14 +1,12 @@
 """What replies hold."""
 
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from cdlgan.formats.dataset import Skipped
 from cdlgan_store.jobs.states import Role, Status
-
-T = TypeVar("T")
 
 
 class Reply(BaseModel):
@@ -19,7 +17,7 @@ class Reply(BaseModel):
     )
 
 
-class Page(Reply, Generic[T]):
+class Page[T](Reply):
     """One page of a list."""
 
     items: list[T]

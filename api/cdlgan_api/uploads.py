@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Generic, TypeVar
 
 import anyio
 from fastapi import Request
@@ -35,11 +34,9 @@ _ABANDONED_SECONDS = 2 * 24 * 3600
 # Checking a model takes as much memory as it is long.
 _ONE_AT_A_TIME = anyio.CapacityLimiter(1)
 
-S = TypeVar("S", ImportSpec, KeepSpec)
-
 
 @dataclass
-class _Upload(ABC, Generic[S]):
+class _Upload[S: (ImportSpec, KeepSpec)](ABC):
     store: Store
     spec: S
     caller: Caller

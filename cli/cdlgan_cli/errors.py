@@ -1,14 +1,12 @@
 """What the client raises."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from cdlgan.errors import CdlganError, Problem
 
 if TYPE_CHECKING:
     from cdlgan_api.schemas import Job
-
-T = TypeVar("T")
 
 
 class Refused(CdlganError):
@@ -39,7 +37,7 @@ class JobStopped(CdlganError):
         self.job = job
 
 
-def unless_missing(call: Callable[[], T]) -> T | None:
+def unless_missing[T](call: Callable[[], T]) -> T | None:
     """None where the service has no such thing."""
     try:
         return call()

@@ -3,13 +3,12 @@
 import os
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
-T = TypeVar("T")
 # The others wait while the first rank scores, and NCCL by itself gives up after ten minutes.
 # A rank that dies is noticed sooner, by torchrun or the worker.
 _PATIENCE = timedelta(days=1)
@@ -79,7 +78,7 @@ class Ranks:
         local = torch.tensor(numbers, dtype=torch.int64, device=self.device)
         return _stacked(local).amax(0).tolist()
 
-    def gather(self, local: T) -> list[T]:
+    def gather[T](self, local: T) -> list[T]:
         """Every rank's value, in rank order."""
         gathered = [local] * self.count
         if self.count > 1:

@@ -98,15 +98,9 @@ def test_a_card_with_no_kernels_is_passed_over_with_the_reason(monkeypatch):
         pick_device("cuda")
 
 
-def test_neither_an_old_torch_nor_several_ranks_get_mps(monkeypatch):
+def test_several_ranks_do_not_get_mps(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
-    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.13.1"))
-    assert best_device() == "cpu"
-    with pytest.raises(DeviceError, match=r"Install torch 2\.14"):
-        pick_device("mps")
-    find_devices.cache_clear()
-    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.14.0"))
     assert best_device() == "mps"
     monkeypatch.setenv("WORLD_SIZE", "2")
     assert best_device() == "cpu"

@@ -8,6 +8,7 @@ import tomllib
 import zipfile
 from importlib.metadata import requires
 from pathlib import Path
+from string import Template
 
 import httpx
 import pytest
@@ -87,6 +88,8 @@ def test_the_operations_page_lists_every_setting():
 
 def test_images_have_the_tested_torch_and_nothing_brings_it_into_the_apis(secrets):
     [pins] = [line for line in instructions("Dockerfile", "RUN") if "torch" in line]
+    arguments = dict(line.split("=") for line in instructions("Dockerfile", "ARG") if "=" in line)
+    pins = Template(pins).safe_substitute(arguments)
     declared = {each.name: each for each in map(Requirement, PROJECT["dependencies"])}
     for name in ("torch", "torchvision"):
         assert re.search(rf" {name}==(\S+)", pins)[1] in declared[name].specifier

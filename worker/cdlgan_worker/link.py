@@ -3,7 +3,6 @@
 import logging
 import threading
 from collections.abc import Callable
-from typing import TypeVar
 
 from sqlalchemy.orm import Session
 
@@ -16,8 +15,6 @@ from cdlgan_store.storage.objects import StorageAway
 from cdlgan_store.store import Store
 from cdlgan_worker.clock import awake_seconds
 
-T = TypeVar("T")
-
 logger = logging.getLogger(__name__)
 
 
@@ -26,7 +23,7 @@ class Link:
         self.store, self.lease = store, lease
         self.cut = threading.Event()
 
-    def retry(self, call: Callable[[], T]) -> T:
+    def retry[T](self, call: Callable[[], T]) -> T:
         """Repeats the call through an outage, up to the stall timeout. Raises Fenced once cut."""
         give_up_at, pause = awake_seconds() + self.store.settings.stall_seconds, 0.1
         while not self.cut.is_set():
@@ -40,14 +37,14 @@ class Link:
                 pause = min(2 * pause, 2)
         raise Fenced
 
-    def read(self, query: Callable[[Session], T]) -> T:
+    def read[T](self, query: Callable[[Session], T]) -> T:
         def call() -> T:
             with self.store.database.read() as session:
                 return query(session)
 
         return self.retry(call)
 
-    def write(self, change: Callable[[Session, Job], T]) -> T:
+    def write[T](self, change: Callable[[Session, Job], T]) -> T:
         """Raises Fenced, having changed nothing, if this attempt is no longer the running one."""
 
         def call() -> T:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import httpx
 
@@ -11,9 +11,6 @@ from cdlgan.errors import CdlganError, Problem
 from cdlgan_api.schemas import Page, Reply
 from cdlgan_cli.errors import Refused, Unreachable
 from cdlgan_cli.local.discovery import Address
-
-T = TypeVar("T")
-V = TypeVar("V", bound=Reply)
 
 # From the service when its database or storage is away, or from a proxy when the service is.
 _TRANSIENT = (502, 503, 504)
@@ -64,7 +61,7 @@ class Connection:
         ):
             yield chunks
 
-    def retry(self, attempt: Callable[[], T], *, repeatable: bool = True) -> T:
+    def retry[T](self, attempt: Callable[[], T], *, repeatable: bool = True) -> T:
         """A call that is not `repeatable` is tried again only if it cannot have arrived."""
         backoff = Backoff(self.retry_seconds)
         while True:
@@ -85,10 +82,12 @@ class Connection:
     def call(self, method: str, path: str, *, repeatable: bool = True, **request: Any) -> bytes:
         return self.retry(lambda: self.once(method, path, **request), repeatable=repeatable)
 
-    def call_for(self, schema: type[V], method: str, path: str, **request: Any) -> V:
+    def call_for[V: Reply](self, schema: type[V], method: str, path: str, **request: Any) -> V:
         return parsed(schema, self.call(method, path, **request))
 
-    def paged(self, schema: type[V], path: str, **params: str | int | None) -> Iterator[V]:
+    def paged[V: Reply](
+        self, schema: type[V], path: str, **params: str | int | None
+    ) -> Iterator[V]:
         while True:
             page = self.call_for(Page[schema], "GET", path, params=params)  # type: ignore[valid-type]
             yield from page.items
@@ -111,7 +110,7 @@ class Connection:
         self.retry(attempt)
 
 
-def parsed(schema: type[V], reply: bytes) -> V:
+def parsed[V: Reply](schema: type[V], reply: bytes) -> V:
     try:
         return schema.model_validate_json(reply)
     except ValueError:

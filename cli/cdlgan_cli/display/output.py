@@ -8,15 +8,14 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, redirect_stdout
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel
 from rich.cells import cell_len, set_cell_size
 
 from cdlgan.data.import_context import printable
 
-M = TypeVar("M", bound=BaseModel)
-Cell = Callable[[M], object]
+type Cell[M] = Callable[[M], object]
 
 
 def plain(value: object) -> str:
@@ -65,7 +64,7 @@ def fields(values: Mapping[str, object]) -> None:
     _aligned((name, value) for name, value in values.items() if value not in (None, [], {}))
 
 
-def table(items: Iterable[M], columns: Mapping[str, Cell[M]], as_json: bool) -> None:
+def table[M: BaseModel](items: Iterable[M], columns: Mapping[str, Cell[M]], as_json: bool) -> None:
     if as_json:
         return json_document(list(items))
     rows = [[cell(item) for cell in columns.values()] for item in items]

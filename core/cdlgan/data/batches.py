@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from cdlgan.data.images.levels import Observations, ScaleUnknown, scaled
 from cdlgan.data.images.tiffs import Page
 from cdlgan.data.limits import Unreadable
 from cdlgan.formats.digests import fewest_channels
-
-T = TypeVar("T")
 
 PILES = 32
 # What is decoded, copied or written at a time.
@@ -85,7 +83,7 @@ class FileBatch:
             decoded.add(pixels, place)
         return decoded
 
-    def _each(
+    def _each[T](
         self, use: Callable[[decoding.Source, str], T], decoded: Decoded
     ) -> Iterator[tuple[T, tuple[str, ...]]]:
         with open_reader() as reader, decoding.decoder_settings():

@@ -9,15 +9,12 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 _PREFIX = ".importing-"
 _SECONDS_TO_LOCK = 10
 
 
-class DiskList(Generic[T]):
+class DiskList[T]:
     """A list kept on disk, so that memory does not grow with it."""
 
     _PAGE = 2048

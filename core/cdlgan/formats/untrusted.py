@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import IO, TypeVar
+from typing import IO
 
 import numpy as np
 from safetensors import safe_open
@@ -22,7 +22,6 @@ MAX_MODEL_BYTES = 2**30
 MAX_HEADER_BYTES = 2**23
 _DTYPES = ("F32", "I64")
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError, ValueError)
-T = TypeVar("T")
 
 
 def unpacked(path: Path, to: Path) -> Path:
@@ -61,7 +60,7 @@ def _in_tar(path: Path) -> Iterator[IO[bytes]]:
         yield packed
 
 
-def _generator(entries: Iterable[tuple[str, T]]) -> T:
+def _generator[T](entries: Iterable[tuple[str, T]]) -> T:
     found = [entry for name, entry in entries if PurePosixPath(name).name == MODEL_FILE]
     if len(found) != 1:
         raise CheckpointError(

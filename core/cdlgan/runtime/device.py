@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 
@@ -19,11 +19,9 @@ from cdlgan.runtime.threads import usable_threads
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 # The oldest Linux driver for each major version of CUDA.
 _DRIVERS = {"12": 525, "13": 580}
-_BUILDS = "https://pytorch.org/get-started/locally/"
-# Before it, BatchNorm's gradient on channels-last maps is wrong, or crashes.
-_LEAST_TORCH_FOR_MPS = "2.14"
+_BUILDS = "https://pytorch.org/get-started/previous-versions/"
+_LAST_FOR_CUDA_12 = "torch 2.14's build for CUDA 12.6"
 
-T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
@@ -56,16 +54,9 @@ def find_devices() -> Devices:
             problems.append(
                 f"GPU {index} ({card.name}) is not used: it is sm_{card.major}{card.minor}, and "
                 f"torch {torch.__version__} has kernels only for {', '.join(built_for)}. Install "
-                f"another build from {_BUILDS}. Those for CUDA 12.6 serve sm_50 to sm_90."
+                f"another build from {_BUILDS}: {_LAST_FOR_CUDA_12} serves sm_50 to sm_90."
             )
-    mps = torch.backends.mps.is_available()
-    if mps and torch.__version__ < _LEAST_TORCH_FOR_MPS:
-        mps = False
-        problems.append(
-            f"Apple's GPU is not used: torch {torch.__version__} gives wrong gradients on it. "
-            f"Install torch {_LEAST_TORCH_FOR_MPS} or later."
-        )
-    return Devices(gpus, mps, problems)
+    return Devices(gpus, torch.backends.mps.is_available(), problems)
 
 
 def has_kernels(capability: tuple[int, int], built_for: Iterable[str]) -> bool:
@@ -87,11 +78,11 @@ def _driver_problem(error: str) -> str:
         return f"No GPU is used, as CUDA does not start. {error}"
     major, minor = divmod(int(found[1]) // 10, 100)
     needed = _DRIVERS.get(str(torch.version.cuda).partition(".")[0])
+    build = _LAST_FOR_CUDA_12 if major == 12 else f"a build of torch for CUDA {major}"
     return (
         f"No GPU is used: the NVIDIA driver serves CUDA up to {major}.{minor}, and torch "
         f"{torch.__version__} is built for CUDA {torch.version.cuda}. Install "
-        f"{f'driver {needed} or later' if needed else 'a newer driver'}, or a build of torch for "
-        f"CUDA {major} from {_BUILDS}."
+        f"{f'driver {needed} or later' if needed else 'a newer driver'}, or {build} from {_BUILDS}."
     )
 
 
@@ -163,7 +154,7 @@ def keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, -1)
 
 
-def _old_flag(read: Callable[[], T], default: T) -> T:
+def _old_flag[T](read: Callable[[], T], default: T) -> T:
     """Reading one raises once the new flags disagree with it, and setting those leaves it be."""
     try:
         return read()

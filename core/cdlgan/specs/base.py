@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Annotated, Any, NoReturn, TypeVar, get_args
+from typing import Annotated, Any, NoReturn, get_args
 
 from pydantic import (
     BaseModel,
@@ -96,10 +96,7 @@ class Spec(BaseModel):
                     yield from (f"{name}.{path}" for path in kind.field_paths())
 
 
-S = TypeVar("S", bound=Spec)
-
-
-def validate(model: type[S], given: Any) -> S:
+def validate[S: Spec](model: type[S], given: Any) -> S:
     """Raises a `SpecError` that names each field at fault, and the mend."""
     try:
         return model.model_validate(given)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 from cdlgan.errors import Problem, SpecError
 from cdlgan.formats.dataset import RESOLUTIONS, DatasetInfo
@@ -13,8 +13,6 @@ from cdlgan.specs.methods import CfdOptions
 from cdlgan.specs.names import is_stacked
 from cdlgan.specs.scoring import MIN_SCORE_SAMPLES, Scoring
 from cdlgan.specs.train import ModelSpec, TrainSpec
-
-S = TypeVar("S", bound=Sampling)
 
 
 def _refuse(field: str, message: str) -> NoReturn:
@@ -127,7 +125,7 @@ def check_sampling(wanted: Sampling, model: ModelSpec) -> None:
         _refuse("latents", f"Give each latent of this model {model.latent} numbers.")
 
 
-def counted(wanted: S, classes: Sequence[str]) -> S:
+def counted[S: Sampling](wanted: S, classes: Sequence[str]) -> S:
     """With the count that `per_class` comes to, for a model that knows `classes`."""
     if not (wanted.per_class and classes):
         return wanted

@@ -5,14 +5,12 @@ import pkgutil
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pydantic import ConfigDict
 
 from cdlgan.errors import PluginError
 from cdlgan.specs.base import Spec
-
-Entry = TypeVar("Entry")
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +30,7 @@ def lazily(path: str) -> Callable[..., Any]:
     return lambda *arguments: pkgutil.resolve_name(path)(*arguments)
 
 
-class Registry(Mapping[str, Entry], Generic[Entry]):
+class Registry[Entry](Mapping[str, Entry]):
     """Built-in entries by name, then those of the entry-point group `cdlgan.<kind>s`."""
 
     def __init__(self, kind: str, entry_type: type[Entry], built_in: Mapping[str, Entry]) -> None:

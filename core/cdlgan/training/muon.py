@@ -52,7 +52,7 @@ def orthogonalised(matrices: Sequence[Tensor]) -> list[Tensor]:
     """Nearly UVᵀ, for each block USVᵀ along each matrix's shorter side.
 
     Each iteration multiplies X by a polynomial of XXᵀ, so all of them can run on that small square,
-    and all squares of one size in one batch. That squares rounding errors, so it needs true float32.
+    and all squares of one size in one batch. That squares rounding errors, so TF32 will not do.
     """
     blocks, results = list(map(_blocks, matrices)), list(matrices)
     with tensor_float_32(False) if matrices[0].is_cuda else nullcontext():

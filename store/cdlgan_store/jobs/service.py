@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -21,8 +21,6 @@ from cdlgan_store.keys import Caller
 from cdlgan_store.scheduling import accounts, fleet
 from cdlgan_store.settings import Settings
 from cdlgan_store.storage import garbage
-
-Sent = TypeVar("Sent", Job, Study)
 
 
 def get(session: Session, job_id: str, *, lock: bool = False) -> Job:
@@ -143,7 +141,7 @@ def submit_keeping(
     return job
 
 
-def sent_before(
+def sent_before[Sent: (Job, Study)](
     session: Session, table: type[Sent], request: Any, caller: Caller, idempotency_key: str | None
 ) -> Sent | None:
     if not idempotency_key:
