@@ -23,9 +23,9 @@ from cdlgan.specs.base import Spec
 from cdlgan.specs.imports import ImportOptions
 from cdlgan.specs.names import model_name
 from cdlgan_api import schemas
-from cdlgan_api.schemas import Dataset, Job, Model, Study
+from cdlgan_api.schemas import Dataset, Job, Model, Reply, Study
 from cdlgan_cli.client import downloads, events
-from cdlgan_cli.client.connection import Connection, V, parsed
+from cdlgan_cli.client.connection import Connection, parsed
 from cdlgan_cli.client.uploads import Upload
 from cdlgan_cli.errors import JobStopped, Refused
 from cdlgan_cli.local.discovery import locate
@@ -399,7 +399,7 @@ class Client:
     def prometheus(self) -> str:
         return self.connection.call("GET", _path("metrics")).decode()
 
-    def _submit(
+    def _submit[V: Reply](
         self,
         schema: type[V],
         path: str,
@@ -417,7 +417,7 @@ class Client:
     def _delete(self, path: str, force: bool) -> None:
         self.connection.delete(f"{path}?force=true" if force else path)
 
-    def _upload(
+    def _upload[V: Reply](
         self, schema: type[V], group: str, params: dict[str, Any], upload: Upload, on_bytes: OnBytes
     ) -> V:
         try:
@@ -437,7 +437,7 @@ class Client:
 
         return self._add(schema, group, params, body)
 
-    def _add(
+    def _add[V: Reply](
         self,
         schema: type[V],
         group: str,

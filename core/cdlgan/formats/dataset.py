@@ -141,10 +141,10 @@ class Dataset:
 
     def take(self, indices: NDArray[np.int64]) -> NDArray[Any]:
         if len(self.shards) == 1:
-            return self.shards[0].take(indices, axis=0)
+            return np.asarray(self.shards[0].take(indices, axis=0))
         shard_of, row_of = np.divmod(indices, self.info.shard_images)
         taken = np.empty((len(indices), *self.shards[0].shape[1:]), self.info.dtype)
-        for shard in np.unique(shard_of):
+        for shard in np.unique(shard_of).tolist():
             wanted = shard_of == shard
             taken[wanted] = self.shards[shard][row_of[wanted]]
         return taken

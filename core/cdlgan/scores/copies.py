@@ -59,7 +59,7 @@ class CopyDetector:
         # Repeats of one picture would be each other's neighbours, and hide its copies.
         whole = thumbnails.flatten(1).numpy().view(f"V{thumbnails[0].numel()}").ravel()
         self._places = np.sort(np.unique(whole, return_index=True)[1])
-        self._thumbnails = thumbnails[self._places]
+        self._thumbnails = thumbnails[torch.from_numpy(self._places)]
 
         order = torch.randperm(len(self._places), generator=seeded("copies"))
         some = _normalised(self._thumbnails[order[:4096]])

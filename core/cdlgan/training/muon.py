@@ -26,7 +26,7 @@ def _blocks(matrix: Tensor) -> Tensor:
     wide = matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
     if len(wide) > BLOCK and len(wide) % BLOCK:
         wide = F.pad(wide, (0, -len(wide) % BLOCK) * 2)
-    return wide.unflatten(0, (-1, min(len(wide), BLOCK)))
+    return torch.unflatten(wide, 0, (-1, min(len(wide), BLOCK)))
 
 
 def _times(left: Tensor, right: Tensor) -> Tensor:
