@@ -15,6 +15,9 @@ from cdlgan_store.jobs.states import UNFINISHED, Status
 from cdlgan_store.scheduling import accounts
 from cdlgan_store.storage import garbage
 
+# The kinds of job that add a named thing, and where an attempt puts it.
+_WRITTEN_UNDER = {"import": garbage.dataset_prefix, "keep": garbage.model_prefix}
+
 
 def new_job_id() -> str:
     # The letters keep YAML from reading an id as a number.
@@ -49,10 +52,8 @@ def finish(session: Session, job: Job, status: Status, error: str | None = None)
     job.error = error
     set_status(session, job, status, error)
     outbox.announce(session, job)
-    if job.kind == "import":
-        _settle_import(session, job)
-    elif job.kind == "keep":
-        _settle_model(session, job)
+    if job.kind in _WRITTEN_UNDER:
+        _settle(session, job)
 
 
 def fail(session: Session, jobs: Sequence[Job], reason: str) -> None:
@@ -71,10 +72,8 @@ def end_attempt(session: Session, job: Job, outcome: Outcome, max_failures: int)
         job.update(scores.of_result(job.result, job.spec))
         finish(session, job, Status.SUCCEEDED)
         return
-    if job.kind == "import":
-        garbage.discard(session, garbage.dataset_prefix(job.id, job.attempt))
-    elif job.kind == "keep":
-        garbage.discard(session, garbage.model_prefix(job.id, job.attempt))
+    if job.kind in _WRITTEN_UNDER:
+        _discard_written(session, job)
     if outcome.kind == "crashed":
         job.failures += 1
     if outcome.kind == "failed":
@@ -107,32 +106,27 @@ def awaits_import(session: Session, job: Job) -> bool:
     return any(dataset and dataset.info is None for dataset in datasets)
 
 
-def _settle_import(session: Session, job: Job) -> None:
-    """Frees the name if the import came to nothing, and tells the jobs that waited for it."""
-    dataset = session.get_one(Dataset, job.dataset)
-    garbage.discard(session, garbage.upload_prefix(job.id))
-    waiting = readers(session, dataset.name)
-    if job.status == Status.SUCCEEDED:
-        for reader in waiting:
-            reader.blocked = awaits_import(session, reader)
+def _settle(session: Session, job: Job) -> None:
+    """Frees the name if an import or a keep came to nothing, and tells the jobs that waited."""
+    added: Dataset | Model
+    if job.kind == "import":
+        added = session.get_one(Dataset, job.dataset)
+        waiting = readers(session, added.name)
+        reason = f"'{added.name}' was not imported. {job.error or 'Its import was cancelled.'}"
     else:
-        cause = job.error or "Its import was cancelled."
-        fail(session, waiting, f"'{dataset.name}' was not imported. {cause}")
-        garbage.discard(session, garbage.dataset_prefix(job.id, job.attempt))
-        session.delete(dataset)
+        added = session.get_one(Model, job.spec["name"])
+        uses_it = Job.status.in_(UNFINISHED), Job.parent == MODEL_PREFIX + added.name
+        waiting = list(session.scalars(select(Job).where(*uses_it).with_for_update()))
+        reason = f"The model '{added.name}' was not added. {job.error or 'That was cancelled.'}"
+    garbage.discard(session, garbage.upload_prefix(job.id))
+    if job.status == Status.SUCCEEDED:
+        for waiter in waiting:
+            waiter.blocked = awaits_import(session, waiter)
+    else:
+        fail(session, waiting, reason)
+        _discard_written(session, job)
+        session.delete(added)
 
 
-def _settle_model(session: Session, job: Job) -> None:
-    """The same for a model."""
-    model = session.get_one(Model, job.spec["name"])
-    garbage.discard(session, garbage.upload_prefix(job.id))
-    users = select(Job).where(Job.status.in_(UNFINISHED), Job.parent == MODEL_PREFIX + model.name)
-    waiting = session.scalars(users.with_for_update()).all()
-    if job.status == Status.SUCCEEDED:
-        for user in waiting:
-            user.blocked = awaits_import(session, user)
-    else:
-        cause = job.error or "That was cancelled."
-        fail(session, waiting, f"The model '{model.name}' was not added. {cause}")
-        garbage.discard(session, garbage.model_prefix(job.id, job.attempt))
-        session.delete(model)
+def _discard_written(session: Session, job: Job) -> None:
+    garbage.discard(session, _WRITTEN_UNDER[job.kind](job.id, job.attempt))
