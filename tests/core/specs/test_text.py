@@ -15,7 +15,7 @@ from cdlgan.specs.text import MAX_SPEC_BYTES, load_document
 
 EXAMPLES = sorted(
     path
-    for path in (Path(__file__).parents[2] / "examples").glob("*")
+    for path in (Path(__file__).parents[3] / "examples").glob("*")
     if path.suffix in (".json", ".yaml")
 )
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=100)

@@ -16,7 +16,7 @@ from cdlgan.formats.checkpoint import read_header
 from cdlgan.networks import Noise, Verdict
 from cdlgan.networks.depthwise import HalvingDepthwise
 from cdlgan.networks.features import FeatureMaps
-from cdlgan.runtime.weights import FEATURES
+from cdlgan.runtime.weights import FEATURES, fetch
 from cdlgan.specs.base import merge
 from cdlgan.specs.methods import METHODS
 from cdlgan.training.cuda_graph import verified_replay
@@ -28,7 +28,8 @@ from tests.core.training.test_capture import trace
 def test_the_frozen_maps_are_timms():
     torch.manual_seed(0)
     images, maps = torch.rand(2, 3, 64, 64) * 2 - 1, FeatureMaps(FEATURES, 64)
-    network = timm.create_model(FEATURES, pretrained=True, num_classes=0).eval()
+    local = {"file": str(fetch(FEATURES))}
+    network = timm.create_model(FEATURES, True, pretrained_cfg_overlay=local, num_classes=0).eval()
     mean, std = (
         torch.tensor(network.pretrained_cfg[key])[:, None, None] for key in ("mean", "std")
     )
