@@ -241,7 +241,9 @@ class TrainSpec(Spec):
         if self.steps is None and self.max_seconds is None:
             refuse("steps", "Give steps, or max_seconds, or leave both out.")
         if plan := self.optimizer.decay_plan:
-            starts = [*(start for start, _ in plan), self.steps or plan[-1][1]]
+            # While time is running, `steps` is only the most that the run may take.
+            last = plan[-1][1] if self.max_seconds or not self.steps else self.steps
+            starts = [*(start for start, _ in plan), last]
             if not all(a < b <= end for (a, end), b in zip(plan, starts[1:], strict=True)) or any(
                 start == end for (_, end), (start, _) in pairwise(plan)
             ):

@@ -58,6 +58,11 @@ def test_a_run_fills_its_time_across_a_resume_and_its_spec_repeats_it(tmp_path, 
     assert again.weights_sha256 == result.weights_sha256
 
 
+def test_time_ends_a_decaying_run_that_has_steps_left(tmp_path, ticks):
+    fields = {"steps": 10_000, "max_seconds": 5, "optimizer": {"decay": "linear"}}
+    assert 0 < run(tmp_path, grid_every=2, extra_terms=[ticks], **fields)[0].step < 10_000
+
+
 def test_steps_end_a_run_that_has_time_left(tmp_path, ticks):
     assert run(tmp_path, max_seconds=100, extra_terms=[ticks])[0].step == 6
 
