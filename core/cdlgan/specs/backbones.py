@@ -90,7 +90,9 @@ def _photo(workload: Workload) -> dict[str, Any]:
         return usual
     # On small grey pictures, what the frozen network knows only misleads. The D on pixels does all.
     on_pixels = {"width": 16 * scale, "d_scale": 2, "d_options": {"features": None}}
-    tuning = {"optimizer": {"smoothing": 0.18}, "options": {"chcd_pixel_weight": 0}}
+    # Alone, it must learn faster. Such pictures are learnt soon, and then gain from falling rates.
+    optimizer = {"smoothing": 0.18, "d_lr": 3e-2, "decay": "linear"}
+    tuning = {"optimizer": optimizer, "options": {"chcd_pixel_weight": 0}}
     return merge(usual, {"model": on_pixels, "anchor_steps": 0}, tuning)
 
 
