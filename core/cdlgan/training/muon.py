@@ -93,14 +93,12 @@ def step(
     rate: Tensor,
     momentum: float,
 ) -> None:
-    """With Nesterov's momentum. Values move by about `rate`, in RMS, as they do under Adam.
-
-    It writes over the gradients.
-    """
+    """With Nesterov's momentum. Values move by about `rate`, in RMS, as they do under Adam."""
     torch._foreach_lerp_(means, gradients, 1 - momentum)
-    torch._foreach_lerp_(gradients, means, momentum)
+    # Not in place: DDP moves gradients about, and how a product rounds depends on its alignment.
+    ahead = torch._foreach_lerp(gradients, means, momentum)
     # The order of columns changes nothing, and this one needs no copy.
-    directions = orthogonalised([each.movedim(1, -1).flatten(1) for each in gradients])
+    directions = orthogonalised([each.movedim(1, -1).flatten(1) for each in ahead])
     for weight, direction, blur in zip(weights, directions, blurs, strict=True):
         values, length = weight.movedim(1, -1), -math.sqrt(max(direction.shape))
         if blur is not None:

@@ -132,7 +132,7 @@ def test_smoothing_blurs_the_step_of_inner_convolutions(share, side, inputs, out
     gradient, steps = torch.randn(outputs, inputs, side, side), []
     for smoothing in (0, share):
         weight = torch.nn.Parameter(torch.zeros_like(gradient, memory_format=torch.channels_last))
-        weight.grad = gradient.clone()
+        weight.grad = gradient
         optimizer = Optimizer(
             {"w": weight}, tiny_spec(optimizer={"smoothing": smoothing}).optimizer
         )
