@@ -94,7 +94,8 @@ def main() -> None:
         Visit(browser, service.url) as visit,
     ):
         folder, page = service.folder, OnThePage(visit)
-        visit.allow(422)  # The page tries a name with no body before it uploads.
+        # The page tries a name with no body before it uploads, and a deletion before it forces it.
+        visit.allow(409, 422)
         visit.open()
 
         def command(*words: object) -> None:
