@@ -94,7 +94,7 @@ def main() -> None:
         Visit(browser, service.url) as visit,
     ):
         folder, page = service.folder, OnThePage(visit)
-        # The page tries a name with no body before it uploads, and a deletion before it forces it.
+        # The page tries a name with no body before it uploads, and cancels imports that are over.
         visit.allow(409, 422)
         visit.open()
 
