@@ -2,7 +2,6 @@
 
 import io
 import json
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -12,11 +11,10 @@ from ruamel.yaml import YAML
 from cdlgan.errors import SpecError
 from cdlgan.specs import resolve
 from cdlgan.specs.text import MAX_SPEC_BYTES, load_document
+from tests.core.helpers import ROOT
 
 EXAMPLES = sorted(
-    path
-    for path in (Path(__file__).parents[3] / "examples").glob("*")
-    if path.suffix in (".json", ".yaml")
+    path for path in (ROOT / "examples").glob("*") if path.suffix in (".json", ".yaml")
 )
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=100)
 
